@@ -33,7 +33,7 @@ type Command struct {
 	Language string
 
 	fields []field
-	text   []byte // the names and values of all fields, back to back
+	text   []byte // holds the names and values
 }
 
 // field locates one ext field in Command.text.

@@ -44,6 +44,7 @@ type FrameReader struct {
 	Hold   func(bytes int)
 	stream *bufio.Reader
 	large  *[]byte // a frame that does not fit the stream's buffer
+	usual  pattern
 }
 
 // largeBuffers holds those of 1<<i bytes at i, up to MaxFrameSize.
@@ -58,6 +59,7 @@ func NewFrameReader(r io.Reader, bufferSize int) *FrameReader {
 func (r *FrameReader) Reset(stream io.Reader) {
 	r.Release()
 	r.stream.Reset(stream)
+	r.usual = pattern{}
 }
 
 // Await waits for the first byte of the next frame. After a timeout it may be called again.
@@ -90,7 +92,7 @@ func (r *FrameReader) Read(c *Command) error {
 	if err != nil {
 		return err
 	}
-	if err := c.parse(frame); err != nil {
+	if err := r.parse(c, frame); err != nil {
 		return fmt.Errorf("%w: %w", ErrBadFrame, err)
 	}
 	return nil
@@ -145,9 +147,8 @@ func (r *FrameReader) putBack() {
 	}
 }
 
-func (c *Command) parse(frame []byte) error {
+func (r *FrameReader) parse(c *Command, frame []byte) (err error) {
 	c.Reset()
-	c.Format = HeaderFormat(frame[0])
 	headerEnd := 4 + int(binary.BigEndian.Uint32(frame)&0xFFFFFF)
 	switch {
 	case headerEnd > len(frame):
@@ -155,12 +156,15 @@ func (c *Command) parse(frame []byte) error {
 	case headerEnd > maxHeaderSize:
 		return fmt.Errorf("its header is longer than %d bytes", maxHeaderSize)
 	}
-	c.Body = frame[headerEnd:]
-	switch c.Format {
+	format := HeaderFormat(frame[0])
+	switch format {
 	case JSONHeader:
-		return c.parseJSONHeader(frame[4:headerEnd])
+		err = r.usual.parse(c, frame[4:headerEnd])
 	case BinaryHeader:
-		return c.parseBinaryHeader(frame[4:headerEnd])
+		err = c.parseBinaryHeader(frame[4:headerEnd])
+	default:
+		err = fmt.Errorf("header format %d is unknown", format)
 	}
-	return fmt.Errorf("header format %d is unknown", c.Format)
+	c.Format, c.Body = format, frame[headerEnd:]
+	return err
 }

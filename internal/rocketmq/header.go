@@ -75,10 +75,16 @@ func (c *Command) parseJSONHeader(header []byte) error {
 	})
 }
 
-func (c *Command) parseJSONField(d *jx.Decoder, name []byte) (err error) {
+func (c *Command) parseJSONField(d *jx.Decoder, name []byte) error {
 	if len(c.fields) == maxFields {
 		return errTooManyFields
 	}
+	f, err := c.parseJSONValue(d, name)
+	c.fields = append(c.fields, f)
+	return err
+}
+
+func (c *Command) parseJSONValue(d *jx.Decoder, name []byte) (_ field, err error) {
 	start := len(c.text)
 	c.text = append(c.text, name...)
 	switch d.Next() {
@@ -89,8 +95,7 @@ func (c *Command) parseJSONField(d *jx.Decoder, name []byte) (err error) {
 	default: // The C++ client writes numbers bare.
 		c.text, err = d.RawAppend(c.text)
 	}
-	c.fields = append(c.fields, field{start, start + len(name), len(c.text)})
-	return err
+	return field{start, start + len(name), len(c.text)}, err
 }
 
 // A binary header:
@@ -129,11 +134,13 @@ func (c *Command) appendBinaryHeader(dst []byte) []byte {
 	dst = be.AppendUint32(dst, uint32(c.Opaque))
 	dst = be.AppendUint32(dst, uint32(c.Flag))
 	dst = append(be.AppendUint32(dst, uint32(len(c.Remark))), c.Remark...)
-	dst = be.AppendUint32(dst, uint32(len(c.text)+6*len(c.fields)))
+	dst = be.AppendUint32(dst, 0)
+	start := len(dst)
 	for _, f := range c.fields {
 		dst = append(be.AppendUint16(dst, uint16(f.value-f.name)), c.text[f.name:f.value]...)
 		dst = append(be.AppendUint32(dst, uint32(f.end-f.value)), c.text[f.value:f.end]...)
 	}
+	be.PutUint32(dst[start-4:], uint32(len(dst)-start))
 	return dst
 }
 

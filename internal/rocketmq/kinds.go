@@ -63,6 +63,15 @@ func (p Properties) AddDestination(topic string, queueID int32) Properties {
 
 // Destination reads what AddDestination wrote.
 func (p Properties) Destination() (topic string, queueID int32) {
-	id, _ := strconv.ParseInt(string(p.Get(PropRealQueue)), 10, 32)
-	return string(p.Get(PropRealTopic)), int32(id)
+	var name, number []byte
+	for property, value := range p.All() {
+		switch string(property) {
+		case PropRealTopic:
+			name = value
+		case PropRealQueue:
+			number = value
+		}
+	}
+	id, _ := strconv.ParseInt(string(number), 10, 32)
+	return string(name), int32(id)
 }

@@ -112,19 +112,19 @@ func (m *Message) AppendTo(dst []byte) []byte {
 // Parse reads the first stored message of data into m and returns what follows it.
 // It does not check BodyCRC.
 func (m *Message) Parse(data []byte) (rest []byte, err error) {
-	all := cursor{rest: data}
+	be, all := binary.BigEndian, cursor{rest: data}
 	in := cursor{rest: all.take(int(all.int32()) - 4)}
-	magic := uint32(in.int32())
-	if !in.short && magic != magicShortTopic && magic != magicLongTopic {
+	head := in.take(44)
+	if in.short {
+		return nil, fmt.Errorf("%w: %w", ErrBadMessage, errShort)
+	}
+	magic := be.Uint32(head)
+	if magic != magicShortTopic && magic != magicLongTopic {
 		return nil, fmt.Errorf("%w: its magic number is %#x", ErrBadMessage, magic)
 	}
-	m.BodyCRC = uint32(in.int32())
-	m.QueueID = in.int32()
-	m.Flag = in.int32()
-	m.QueueOffset = in.int64()
-	m.LogOffset = in.int64()
-	m.SysFlag = in.int32()
-	m.BornTime = in.int64()
+	m.BodyCRC, m.QueueID, m.Flag = be.Uint32(head[4:]), int32(be.Uint32(head[8:])), int32(be.Uint32(head[12:]))
+	m.QueueOffset, m.LogOffset = int64(be.Uint64(head[16:])), int64(be.Uint64(head[24:]))
+	m.SysFlag, m.BornTime = int32(be.Uint32(head[32:])), int64(be.Uint64(head[36:]))
 	m.BornHost = in.host(m.SysFlag&flagBornHostV6 != 0)
 	m.StoreTime = in.int64()
 	m.StoreHost = in.host(m.SysFlag&flagStoreHostV6 != 0)

@@ -49,8 +49,9 @@ func DeadGroup(topic string) (group string, ok bool) { return groupAfter(topic, 
 // PopTopic returns the business topic whose POP retries of group a topic holds:
 // %RETRY%<group>_<topic>, or from 5.2.0 on perhaps %RETRY%<group>+<topic>.
 func PopTopic(retryTopic, group string) (topic string, ok bool) {
-	rest, ok := strings.CutPrefix(retryTopic, RetryTopic(group))
-	if !ok || len(rest) < 2 || rest[0] != '_' && rest[0] != '+' {
+	rest, isRetry := strings.CutPrefix(retryTopic, retryPrefix)
+	rest, ofGroup := strings.CutPrefix(rest, group)
+	if !isRetry || !ofGroup || len(rest) < 2 || rest[0] != '_' && rest[0] != '+' {
 		return "", false
 	}
 	return rest[1:], true

@@ -62,10 +62,13 @@ func appendHost(dst []byte, host netip.AddrPort) []byte {
 }
 
 func (c *cursor) host(v6 bool) netip.AddrPort {
-	size := 4
 	if v6 {
-		size = 16
+		ip, _ := netip.AddrFromSlice(c.take(16))
+		return netip.AddrPortFrom(ip.Unmap(), uint16(c.int32()))
 	}
-	ip, _ := netip.AddrFromSlice(c.take(size))
-	return netip.AddrPortFrom(ip.Unmap(), uint16(c.int32()))
+	raw := c.take(8)
+	if raw == nil {
+		return netip.AddrPort{}
+	}
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw)), binary.BigEndian.Uint16(raw[6:]))
 }
