@@ -196,7 +196,7 @@ func (x *exchange) read(p *pull) (next int64, err error) {
 }
 
 func (x *exchange) viewMessage() error {
-	record, err := x.recordAt()
+	record, err := x.recordAt(x.reader.At)
 	if err == nil {
 		x.response.Body = record.Stored
 	}

@@ -39,7 +39,7 @@ func (x *exchange) relay() error {
 		if !ok {
 			return rocketmq.Statusf(rocketmq.SystemError, "msgId must be an offset id, not %.60q", x.request.Text("msgId"))
 		}
-		record, err := x.messageAt(id.Offset)
+		record, err := x.messageAt(id.Offset, x.reader.At)
 		if err != nil {
 			return err
 		}

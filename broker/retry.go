@@ -11,7 +11,7 @@ import (
 func (x *exchange) sendBack() error {
 	group, chosen := x.request.Text("group"), x.numberOr("delayLevel", 0)
 	limit := x.groupRetryLimit("maxReconsumeTimes", group)
-	failed, err := x.recordAt()
+	failed, err := x.recordAt(x.reader.ToCopy)
 	if err != nil {
 		return err
 	}
@@ -72,16 +72,16 @@ func retryProperties(p rocketmq.Properties, failed *rocketmq.Message) (_ rocketm
 }
 
 // recordAt returns the message whose log offset the request names.
-func (x *exchange) recordAt() (*commitlog.Record, error) {
+func (x *exchange) recordAt(read func(offset int64) (*commitlog.Record, error)) (*commitlog.Record, error) {
 	offset := x.number("offset", 64)
 	if x.badField != nil {
 		return nil, x.badField
 	}
-	return x.messageAt(offset)
+	return x.messageAt(offset, read)
 }
 
-func (x *exchange) messageAt(offset int64) (*commitlog.Record, error) {
-	record, err := x.reader.At(offset)
+func (x *exchange) messageAt(offset int64, read func(int64) (*commitlog.Record, error)) (*commitlog.Record, error) {
+	record, err := read(offset)
 	if err == nil {
 		// Neither the broker's own state nor what a deleted topic held is a message.
 		if t := x.topics.get(record.Topic); t == nil || record.QueueOffset < t.Starts[record.QueueID] {

@@ -3,7 +3,7 @@ package broker
 import "sync/atomic"
 
 // A pull costs as much as a dozen of its messages, and consumers that keep up get only a few each time.
-// So in a rush, a pull that a growing queue cannot half fill waits a moment for a full answer.
+// So in a rush, a pull that a growing queue cannot fill waits a moment for a full answer.
 const (
 	// rushRate is in deliveries a millisecond, over the whole broker.
 	rushRate     = 200
@@ -25,7 +25,7 @@ func (r *rush) isOn(now, delivered int64) bool {
 }
 
 func (s *service) shouldFill(p *pull) bool {
-	if ready := p.queue.End() - p.offset; ready < 0 || ready >= int64(p.want.Count)/2 {
+	if ready := p.queue.End() - p.offset; ready < 0 || ready >= int64(p.want.Count) {
 		return false
 	}
 	now := s.log.Now()

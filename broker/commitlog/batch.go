@@ -3,6 +3,7 @@ package commitlog
 import (
 	"encoding/binary"
 	"net/netip"
+	"sync"
 
 	"github.com/mqtrace/mqtrace/internal/rocketmq"
 )
@@ -19,6 +20,12 @@ type Batch struct {
 	records []pending
 	keys    []uint64 // hashes, record after record
 	traced  bool
+	lent    int // the size of the bodies that its records borrow
+	loan    [loanSize]byte
+
+	leads   convoy
+	written sync.WaitGroup // while it follows in a convoy
+	err     error          // of that convoy
 }
 
 type pending struct {
@@ -29,7 +36,7 @@ type pending struct {
 	size             uint32
 	tagHash          uint32
 	progress         Progress
-	lender           int64 // the log offset of a record with the same body, or 0
+	lender           int64 // the log offset of the record whose body it borrows, or 0
 	unnamed          bool
 }
 
@@ -71,15 +78,17 @@ func (b *Batch) Len() int { return len(b.records) }
 // Traced reports whether the batch holds anything for the tracer.
 func (b *Batch) Traced() bool { return b.traced }
 
-// Size returns the number of bytes to write.
-func (b *Batch) Size() int { return len(b.bytes) }
+// Size returns the most bytes that Append may write, or afterwards how many it did.
+func (b *Batch) Size() int { return len(b.bytes) + b.lent }
 
 // Truncate keeps the first n messages, and the batch's memory.
 func (b *Batch) Truncate(n int) {
 	if n < len(b.records) {
 		b.bytes, b.keys, b.records = b.bytes[:b.records[n].start], b.keys[:b.records[n].firstKey], b.records[:n]
 	}
-	b.traced = b.traced && n > 0
+	if n == 0 {
+		b.traced, b.lent = false, 0
+	}
 }
 
 // Placed returns where Append stored the i-th message.

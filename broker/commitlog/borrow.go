@@ -2,7 +2,9 @@ package commitlog
 
 import (
 	"encoding/binary"
+	"fmt"
 	"io"
+	"slices"
 
 	"github.com/mqtrace/mqtrace/internal/rocketmq"
 )
@@ -19,46 +21,60 @@ const (
 
 // AddCopy is Add for a record that was read, with any change but to its body.
 func (b *Batch) AddCopy(q *Queue, r *Record, marks Marks) {
-	b.Add(q, &r.Message, marks)
-	if len(r.Body) >= minBorrowed {
-		b.records[len(b.records)-1].lender = r.bodyAt
+	if !r.leftOut && (!r.lends || len(r.Body) < minBorrowed) {
+		b.Add(q, &r.Message, marks)
+		return
 	}
+	be, m, start := binary.BigEndian, r.Message, len(b.bytes)
+	m.Body = be.AppendUint64(b.loan[:0], uint64(r.bodyAt)<<32|uint64(r.BodySize))
+	b.Add(q, &m, marks)
+	be.PutUint16(b.bytes[start+4:], be.Uint16(b.bytes[start+4:])|flagBorrows)
+	b.records[len(b.records)-1].lender, b.lent = r.bodyAt, b.lent+r.BodySize
 }
 
-// borrow cuts out the bodies that the segment with the given base already holds.
-func (b *Batch) borrow(base int64) {
-	be, end := binary.BigEndian, 0
+// settleLoans gives their bodies to the copies whose lender's segment has been closed since they were read.
+func (l *Log) settleLoans(b *Batch) error {
+	isLate := func(r pending) bool { return r.lender != 0 && r.lender < l.active.base() }
+	if b.lent == 0 || !slices.ContainsFunc(b.records, isLate) {
+		b.lent = 0
+		return nil
+	}
+	be, reader := binary.BigEndian, l.NewReader()
+	settled := make([]byte, 0, b.Size())
 	for i := range b.records {
 		r := &b.records[i]
-		data := b.bytes[r.start : r.start+int(r.size)]
-		if r.lender > base {
+		data, start := b.bytes[r.start:][:r.size], len(settled)
+		if isLate(*r) {
+			lender, err := reader.At(r.lender)
+			if err != nil {
+				return fmt.Errorf("read the body of a copy: %w", err)
+			}
 			var m rocketmq.Message
 			_, _ = m.Parse(data[recordHeaderSize:]) // Add wrote it.
-			var loan [loanSize]byte
-			be.PutUint64(loan[:], uint64(r.lender)<<32|uint64(len(m.Body)))
-			be.PutUint16(data[4:], be.Uint16(data[4:])|flagBorrows)
-			m.Body = loan[:]
-			data = m.AppendTo(data[:recordHeaderSize]) // What follows the body only moves down.
+			m.Body = lender.Body
+			be.PutUint16(data[4:], be.Uint16(data[4:])&^flagBorrows)
+			settled = m.AppendTo(append(settled, data[:recordHeaderSize]...))
+		} else {
+			settled = append(settled, data...)
 		}
-		if end != r.start {
-			copy(b.bytes[end:], data)
-		}
-		r.start, r.size, r.lender, end = end, uint32(len(data)), 0, end+len(data)
+		r.start, r.size = start, uint32(len(settled)-start)
 	}
-	b.bytes = b.bytes[:end]
+	b.bytes, b.lent = settled, 0
+	return nil
 }
 
-// complete gives r.record its body, if it borrows one.
-func (r *Reader) complete(file io.ReaderAt, base int64) error {
+// complete gives r.record its body, if it borrows one. A record that is only copied does without, if its copy can borrow too.
+func (r *Reader) complete(file io.ReaderAt, base int64, toCopy bool) error {
 	m := &r.record
-	if m.Stored != nil {
+	m.lends = r.log.tail.end.Load()>>positionBits == base>>positionBits
+	if !m.leftOut || toCopy && m.lends {
 		return nil
 	}
 	var lender Record
-	if err := r.lenders.parseAt(&lender, file, base, m.bodyAt-base); err != nil {
+	if err := r.lenders.parseAt(&lender, file, base, m.bodyAt-base, int64(m.BodySize)+usualSize/4); err != nil {
 		return err
 	}
-	m.Body = lender.Body
+	m.Body, m.leftOut = lender.Body, false
 	r.whole = m.AppendTo(r.whole[:0])
 	m.Stored = r.whole
 	return nil

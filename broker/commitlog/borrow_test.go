@@ -29,7 +29,7 @@ func TestCopiesKeepTheirBodies(t *testing.T) {
 			stored := len(bodies)
 			for range 1 + random.IntN(4) {
 				if back := random.IntN(8); back > 0 && back <= stored {
-					b.AddCopy(l.Queue("t", 0), must(l.NewReader().At(offsets[stored-back])), Marks{})
+					b.AddCopy(l.Queue("t", 0), must(l.NewReader().at(offsets[stored-back], back%2 == 0)), Marks{})
 					bodies = append(bodies, bodies[stored-back])
 				} else {
 					bodies = append(bodies, fmt.Sprint(step, strings.Repeat("x", random.IntN(3000))))
@@ -70,4 +70,26 @@ func TestBorrowedBodiesCountAgainstAReadsBytes(t *testing.T) {
 	if next := must(l.NewReader().Read(l.Queue("retry", 0), 0, Selection{Count: 32, Bytes: 25_000}, func(*Record) { read++ })); next != 2 || read != 2 {
 		t.Errorf("read %d, up to offset %d", read, next)
 	}
+}
+
+func TestACopyGetsItsBodyIfTheSegmentEndsBeforeItIsStored(t *testing.T) {
+	l, body := must(Open(options(vfs.NewMem()))), strings.Repeat("x", minBorrowed)
+	var b Batch
+	b.AddCopy(l.Queue("retry", 0), must(l.NewReader().ToCopy(put(l, "t", body).LogOffset)), Marks{})
+	check(l.Append(&b))
+	borrower := must(l.NewReader().ToCopy(b.Placed(0).LogOffset))
+	if borrower.Body != nil {
+		t.Error("a body was read although its copy can borrow it")
+	}
+	b.Truncate(0)
+	b.AddText(l.Queue("dead", 0), []byte("before"), 0, Marks{})
+	b.AddCopy(l.Queue("dead", 0), borrower, Marks{})
+	b.AddText(l.Queue("dead", 0), []byte("after"), 0, Marks{})
+	put(l, "t", strings.Repeat("y", int(l.SegmentSize())))
+	check(l.Append(&b))
+	check(l.Flush())
+	if must(l.Drop(b.Placed(0).LogOffset)) == 0 {
+		t.Fatal("the lender's segment is still there")
+	}
+	wantContents(t, l, "dead", "before", body, "after")
 }

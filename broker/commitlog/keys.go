@@ -97,7 +97,7 @@ func (r *Reader) Find(topic, key string, begin, end int64, most int, visit func(
 			}
 			last = position
 			m := &r.record
-			switch err := r.readAt(s, position); {
+			switch err := r.readAt(s, position, false); {
 			case errors.Is(err, ErrDamaged):
 				damage = err
 			case err != nil:

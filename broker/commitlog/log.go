@@ -53,8 +53,10 @@ type Log struct {
 	checking sync.Mutex // one index at a time is checked, rebuilt or dropped
 	start    string     // the path of the start file, if any
 
+	convoys convoys
+
 	// Locks are taken in this order.
-	writing sync.Mutex // one append at a time; guards active and Queue.next
+	writing sync.Mutex // one write at a time; guards active and Queue.next
 	active  *segment   // nil until the first append: an earlier run's segment is never written to
 	syncing sync.Mutex
 
@@ -73,101 +75,6 @@ type Log struct {
 type queueEnd struct {
 	queue *Queue
 	end   int64
-}
-
-// Append stores the batch, whose Placed then tells where. On return it survives the end of the
-// process, and with Options.Sync a power cut. After an error a restart may still find part of it,
-// and the batch must not be appended again.
-func (l *Log) Append(b *Batch) error {
-	if b.Len() == 0 {
-		return nil
-	}
-	end, err := l.write(b)
-	if err != nil {
-		return err
-	}
-	l.unsynced.Wake()
-	if b.traced {
-		l.traced.Wake()
-	}
-	if l.options.Sync {
-		return l.sync(end)
-	}
-	return nil
-}
-
-func (l *Log) write(b *Batch) (end int64, err error) {
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	now, err := l.writeBytes(b)
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.writeErr = err; err != nil {
-		return 0, err
-	}
-	for i := range b.records {
-		r := &b.records[i]
-		l.index(l.active, r.queue, r.QueueOffset, r.size, r.tagHash, b.keys[r.firstKey:r.endKey], r.progress)
-		if r.QueueOffset+1 != r.queue.next {
-			continue // A later record of the batch shows this one too.
-		}
-		if r.queue.grewAt.Store(now); l.options.Sync {
-			l.hidden = append(l.hidden, queueEnd{r.queue, r.queue.next})
-		} else {
-			r.queue.show(r.queue.next)
-		}
-	}
-	return l.end, nil
-}
-
-func (l *Log) writeBytes(b *Batch) (storeTime int64, err error) {
-	l.mu.Lock()
-	synced, err := l.synced, l.syncErr
-	l.mu.Unlock()
-	if err != nil {
-		return 0, err
-	}
-	if l.active == nil || l.active.full(l.options.SegmentSize) {
-		if err := l.startSegment(); err != nil {
-			return 0, fmt.Errorf("start a log segment: %w", err)
-		}
-	}
-	storeTime = l.clock.now() // Not before the last segment's checkpoint, or recovery would take the records for leftovers.
-	b.borrow(l.active.base())
-	b.stamp(l.active.end(), synced, storeTime, l.options.Host)
-	if _, err := l.active.file.WriteAt(b.bytes, l.active.size); err != nil {
-		for i := range b.records {
-			b.records[i].queue.next--
-		}
-		l.clock.tick() // Recovery then tells what this write left behind from what overwrites it.
-		return 0, fmt.Errorf("write to the log: %w", err)
-	}
-	l.tail.add(l.active.end(), b.bytes, int(min(blockSize, l.options.SegmentSize)))
-	return storeTime, nil
-}
-
-// index notes the record that follows the end of s.
-func (l *Log) index(s *segment, q *Queue, queueOffset int64, size, tagHash uint32, keys []uint64, progress Progress) {
-	r := l.runOf(s, q, queueOffset)
-	r.entries = entry{uint32(s.size), size, tagHash}.appendTo(r.entries)
-	s.addKeys(keys)
-	s.size += int64(size)
-	l.end = s.end()
-	if progress.Cursor != 0 {
-		l.cursors[progress.Cursor] = progress.Position
-	}
-}
-
-// runOf returns q's run in s, which starts at next if it is new.
-func (l *Log) runOf(s *segment, q *Queue, next int64) *run {
-	if q.number < 0 {
-		q.number, l.numbered = len(l.numbered), append(l.numbered, q)
-	}
-	for len(s.runs) <= q.number {
-		s.runs = append(s.runs, run{first: next})
-	}
-	return &s.runs[q.number]
 }
 
 // sync makes the log durable up to the given offset. Whoever waits here shares the next sync.

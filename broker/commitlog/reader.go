@@ -31,6 +31,7 @@ type Reader struct {
 	picked  []pick
 	hashes  []uint32
 	record  Record
+	warmed  byte // keeps the compiler from dropping warm
 }
 
 type pick struct {
@@ -48,6 +49,8 @@ type Selection struct {
 	Count int
 	Bytes int
 	Tags  rocketmq.TagFilter
+	// ToCopy says that the records only go to Batch.AddCopy, so Body and Stored may be left out.
+	ToCopy bool
 }
 
 // Read visits the wanted records of q in [from, next). It may stop short of both the selection and
@@ -82,7 +85,7 @@ func (r *Reader) Read(q *Queue, from int64, want Selection, visit func(*Record))
 				start = position
 			}
 			if r.record.parse(data[position-start:], s.base()+position, fromFile) {
-				err = r.complete(file, s.base())
+				err = r.complete(file, s.base(), want.ToCopy)
 			} else {
 				err = damagedAt(s.base() + position)
 			}
@@ -92,7 +95,7 @@ func (r *Reader) Read(q *Queue, from int64, want Selection, visit func(*Record))
 			if r.record.QueueOffset != p.offset || r.record.QueueID != q.ID || string(r.record.Topic) != q.Topic {
 				return indexError(fmt.Errorf("offset %d of %s queue %d leads to another message", p.offset, q.Topic, q.ID))
 			}
-			if size += len(r.record.Stored); size > want.Bytes && len(rest) < len(r.picked) { // An entry's size leaves out a borrowed body.
+			if size += r.record.wholeSize(); size > want.Bytes && len(rest) < len(r.picked) { // An entry's size leaves out a borrowed body.
 				next = p.offset
 				break
 			}
@@ -145,7 +148,12 @@ func span(picks []pick) int64 {
 }
 
 // At returns the record at a log offset that a client named, or ErrNoRecord.
-func (r *Reader) At(offset int64) (*Record, error) {
+func (r *Reader) At(offset int64) (*Record, error) { return r.at(offset, false) }
+
+// ToCopy is At for a record that only goes to Batch.AddCopy, so Body and Stored may be left out.
+func (r *Reader) ToCopy(offset int64) (*Record, error) { return r.at(offset, true) }
+
+func (r *Reader) at(offset int64, toCopy bool) (*Record, error) {
 	segments := r.log.allSegments()
 	i, found := searchSegments(segments, offset)
 	if !found {
@@ -153,7 +161,7 @@ func (r *Reader) At(offset int64) (*Record, error) {
 	}
 	s := segments[i]
 	position := offset - s.base()
-	if err := r.readAt(s, position); errors.Is(err, ErrDamaged) {
+	if err := r.readAt(s, position, toCopy); errors.Is(err, ErrDamaged) {
 		return nil, ErrNoRecord
 	} else if err != nil {
 		return nil, err
@@ -171,12 +179,12 @@ func (r *Reader) At(offset int64) (*Record, error) {
 }
 
 // readAt reads the record at a position of s, whose size is not known, into r.record.
-func (r *Reader) readAt(s *segment, position int64) error {
+func (r *Reader) readAt(s *segment, position int64, toCopy bool) error {
 	return s.use(&r.log.files, func(file io.ReaderAt) error {
-		if err := r.records.parseAt(&r.record, file, s.base(), position); err != nil {
+		if err := r.records.parseAt(&r.record, file, s.base(), position, usualSize); err != nil {
 			return err
 		}
-		return r.complete(file, s.base())
+		return r.complete(file, s.base(), toCopy)
 	})
 }
 

@@ -63,12 +63,22 @@ type Record struct {
 	Marks
 	// Stored is the message as a pull returns it.
 	Stored []byte
-	// BodySize is known also where Scan leaves out Body and Stored.
+	// BodySize is known also where Body and Stored are left out.
 	BodySize int
 
-	size   uint32 // in the log
-	bodyAt int64  // the record that holds the body
-	synced int64
+	size    uint32 // in the log
+	bodyAt  int64  // the record that holds the body
+	leftOut bool   // that is another, and was not read
+	lends   bool   // that is in the segment being written
+	synced  int64
+}
+
+// wholeSize is len(r.Stored), also where that is left out.
+func (r *Record) wholeSize() int {
+	if r.leftOut {
+		return int(r.size) - recordHeaderSize - loanSize + r.BodySize
+	}
+	return len(r.Stored)
 }
 
 // recordSize returns the size that the record starting with prefix claims.
@@ -95,8 +105,8 @@ func (r *Record) parse(data []byte, offset int64, check bool) bool {
 	if _, err := r.Parse(r.Stored); err != nil || r.LogOffset != offset {
 		return false
 	}
-	r.bodyAt, r.BodySize = offset, len(r.Body)
-	if flags&flagBorrows == 0 {
+	r.bodyAt, r.BodySize, r.leftOut, r.lends = offset, len(r.Body), flags&flagBorrows != 0, false
+	if !r.leftOut {
 		return true
 	}
 	if len(r.Body) != loanSize {

@@ -42,6 +42,7 @@ func (r *Reader) Scan(from, to int64, visit func(*Record) bool) (next int64, err
 func (r *Reader) scanFile(file io.ReaderAt, base, position, end int64, visit func(*Record) bool) (reached int64, err error) {
 	var data []byte
 	var fromFile bool
+	var warmed int64
 	for position < end {
 		need := int64(sizedPrefix)
 		if len(data) >= sizedPrefix {
@@ -59,6 +60,9 @@ func (r *Reader) scanFile(file io.ReaderAt, base, position, end int64, visit fun
 			}
 			continue
 		}
+		if position >= warmed && need < usualSize {
+			warmed = position + r.warm(data)
+		}
 		if !r.record.parse(data, base+position, fromFile) {
 			break
 		}
@@ -73,6 +77,16 @@ func (r *Reader) scanFile(file io.ReaderAt, base, position, end int64, visit fun
 	return position, nil
 }
 
+// warm brings the start of data into the processor's cache, and returns how much. Hopping from record to record would wait for memory at each.
+func (r *Reader) warm(data []byte) int64 {
+	size, sum := min(len(data), 64<<10), byte(0)
+	for at := 0; at < size; at += 64 {
+		sum += data[at]
+	}
+	r.warmed = sum
+	return int64(size)
+}
+
 // nextSound returns the position of the first wanted record after a damaged one, or end.
 func (r *Reader) nextSound(file io.ReaderAt, base, damaged, end int64, wanted func(*Record) bool) (int64, error) {
 	magic, window := []byte(rocketmq.MagicPrefix), make([]byte, chunkSize)
@@ -83,7 +97,7 @@ func (r *Reader) nextSound(file io.ReaderAt, base, damaged, end int64, wanted fu
 		}
 		for _, rest, found := bytes.Cut(window[:n], magic); found; _, rest, found = bytes.Cut(rest, magic) {
 			position := from + int64(n-len(rest)-len(magic)) - sizedPrefix
-			if err := r.records.parseAt(&r.record, file, base, position); err == nil && wanted(&r.record) {
+			if err := r.records.parseAt(&r.record, file, base, position, usualSize); err == nil && wanted(&r.record) {
 				return position, nil
 			} else if err != nil && !errors.Is(err, ErrDamaged) {
 				return 0, err

@@ -10,18 +10,25 @@ import (
 	"github.com/mqtrace/mqtrace/internal/rocketmq"
 )
 
-// maxRecordSize is far above any real record, and bounds what a damaged size can claim.
-const maxRecordSize = 256 << 20
+const (
+	// maxRecordSize is far above any real record, and bounds what a damaged size can claim.
+	maxRecordSize = 256 << 20
+	// usualSize holds most records, or several copies, which a consumer sends back one after another.
+	usualSize = 3 << 10
+)
 
 // A source gives bytes of the log, from the tail or else from a file. They are valid until its next use.
 type source struct {
-	tail  *tail
-	view  view
-	chunk []byte
+	tail    *tail
+	view    view
+	chunk   []byte // the last read from a file
+	chunkAt int64  // its log offset
+	final   int64  // how much of it will not change
 }
 
 // fetch returns size bytes from the file, or fewer if it ends. From the tail it returns any number of whole records.
 func (s *source) fetch(file io.ReaderAt, base, position, size int64) (data []byte, fromFile bool, err error) {
+	written := s.tail.end.Load()
 	if data = s.view.from(s.tail, base+position); data != nil {
 		return data, false, nil
 	}
@@ -31,14 +38,17 @@ func (s *source) fetch(file io.ReaderAt, base, position, size int64) (data []byt
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
+	s.chunkAt, s.final = base+position, min(int64(n), written-base-position)
 	return s.chunk[:n], true, err
 }
 
-// parseAt reads a record whose size is not known.
-func (s *source) parseAt(into *Record, file io.ReaderAt, base, position int64) error {
-	const usual = 2 << 10
-	data, fromFile, err := s.fetch(file, base, position, usual)
-	if len(data) == usual && recordSize(data) > usual && recordSize(data) <= rocketmq.MaxFrameSize {
+// parseAt reads a record whose size can only be guessed.
+func (s *source) parseAt(into *Record, file io.ReaderAt, base, position, guess int64) error {
+	if skip := base + position - s.chunkAt; skip >= 0 && skip < s.final && into.parse(s.chunk[skip:s.final], base+position, true) {
+		return nil
+	}
+	data, fromFile, err := s.fetch(file, base, position, guess)
+	if fromFile && int64(len(data)) == guess && recordSize(data) > guess && recordSize(data) <= rocketmq.MaxFrameSize {
 		data, fromFile, err = s.fetch(file, base, position, recordSize(data))
 	}
 	if into.parse(data, base+position, fromFile) {

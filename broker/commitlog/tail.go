@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,6 +17,7 @@ const (
 
 // A tail is the end of the log in memory. Reading it takes no system call, no copy and no checksum.
 type tail struct {
+	end    atomic.Int64 // of the last write of this run; no byte before it will change
 	mu     sync.Mutex
 	blocks []*block // oldest first
 	size   int
@@ -31,22 +33,28 @@ type block struct {
 
 func (b *block) end() int64 { return b.start + int64(len(b.data)) }
 
-// add notes what was written at offset. One goroutine at a time may call it.
-func (t *tail) add(offset int64, written []byte, room int) {
+// reserve returns empty room for size bytes at offset. No reader sees them before extend.
+// One goroutine at a time may call the two.
+func (t *tail) reserve(offset int64, size, room int) []byte {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	var b *block
 	if len(t.blocks) > 0 {
 		b = t.blocks[len(t.blocks)-1]
 	}
-	if b == nil || b.end() != offset || len(b.data)+len(written) > cap(b.data) {
-		b = &block{start: offset, data: t.makeRoom(max(len(written), room)), begun: time.Now()}
+	if b == nil || b.end() != offset || len(b.data)+size > cap(b.data) {
+		b = &block{start: offset, data: t.makeRoom(max(size, room)), begun: time.Now()}
 		t.blocks, t.size = append(t.blocks, b), t.size+cap(b.data)
 	}
-	t.mu.Unlock()
-	copy(b.data[len(b.data):cap(b.data)], written) // No reader sees these bytes yet.
+	return b.data[len(b.data):]
+}
+
+func (t *tail) extend(size int) {
 	t.mu.Lock()
-	b.data = b.data[:len(b.data)+len(written)]
-	t.mu.Unlock()
+	defer t.mu.Unlock()
+	b := t.blocks[len(t.blocks)-1]
+	b.data = b.data[:len(b.data)+size]
+	t.end.Store(b.end())
 }
 
 func (t *tail) makeRoom(size int) (room []byte) {

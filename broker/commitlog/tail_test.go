@@ -15,7 +15,11 @@ func TestTheTailIsBoundedAndLeavesAViewAlone(t *testing.T) {
 		const size = blockSize / 4
 		for i := range int64(3 * tailSize / size) {
 			written := bytes.Repeat([]byte{byte(i)}, size)
-			if all.add(i*size, written, blockSize); i == 1 {
+			copy(all.reserve(i*size, size, blockSize)[:size], written)
+			if quick.from(&all, i*size) != nil {
+				t.Fatalf("append %d shows before it is written", i)
+			}
+			if all.extend(size); i == 1 {
 				held = slow.from(&all, size)
 			}
 			if !bytes.Equal(quick.from(&all, i*size), written) || all.size > tailSize {

@@ -125,7 +125,7 @@ func (s *Scheduler) release(l *level, now int64) error {
 	var readErr error
 	// Reading starts small and doubles, so that a trickle does not read far past what is due.
 	for count := 2; due == 0 && readErr == nil && next < l.queue.End() && count <= commitlog.MaxScan && s.batch.Size() < 1<<20; count *= 2 {
-		_, readErr = s.reader.Read(l.queue, next, commitlog.Selection{Count: count, Bytes: 512 << 10}, func(r *commitlog.Record) {
+		_, readErr = s.reader.Read(l.queue, next, commitlog.Selection{Count: count, Bytes: 512 << 10, ToCopy: true}, func(r *commitlog.Record) {
 			if due != 0 {
 				return
 			}
