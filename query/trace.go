@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -44,23 +45,18 @@ func (s Service) Trace(ctx context.Context, q api.TraceQuery) (*api.Trace, error
 func (r reader) lookUp(ctx context.Context, l lookup, at cursor) (*api.Trace, error) {
 	document := &api.Trace{Messages: []api.Message{}}
 	var byID [][]api.Message
-	var both errgroup.Group
-	if at.isFirstPage() {
-		both.Go(func() error {
-			events, err := r.events(ctx, l.ids)
-			if err == nil {
-				byID, err = r.paths(ctx, l.ids, events)
-			}
-			return err
-		})
-	}
+	var searching errgroup.Group
 	if l.search.Key != "" || !l.search.OffsetID.IsZero() {
-		both.Go(func() (err error) {
+		searching.Go(func() (err error) {
 			document.Messages, document.Next, err = r.page(ctx, l.list(r.store), at)
 			return err
 		})
 	}
-	if err := both.Wait(); err != nil {
+	var err error
+	if at.isFirstPage() {
+		byID, err = r.pathsOf(ctx, l.ids)
+	}
+	if err = cmp.Or(err, searching.Wait()); err != nil {
 		return nil, err
 	}
 	document.Messages = slices.Insert(document.Messages, 0, slices.Concat(byID...)...)
@@ -73,6 +69,14 @@ func (r reader) lookUp(ctx context.Context, l lookup, at cursor) (*api.Trace, er
 		slices.SortStableFunc(document.Messages, func(a, b api.Message) int { return b.SentAt().Compare(a.SentAt()) })
 	}
 	return document, err
+}
+
+func (r reader) pathsOf(ctx context.Context, ids []string) ([][]api.Message, error) {
+	events, err := r.events(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	return r.paths(ctx, ids, events)
 }
 
 // untraced returns the messages that only the brokers can find, beside those that are known.

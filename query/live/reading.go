@@ -70,22 +70,31 @@ func (r *Reading) failed(b *Broker, err error) {
 func (r *Reading) eachBroker(ctx context.Context, clusterName string, visit func(context.Context, *Broker)) {
 	ctx, cancel := context.WithDeadline(ctx, r.began().Add(r.budget))
 	defer cancel()
-	var visiting sync.WaitGroup
-	for _, source := range r.sources {
+	together(r.sources, func(source *Source) {
 		if clusterName != "" && source.Name != "" && source.Name != clusterName {
-			continue
+			return
 		}
-		visiting.Go(func() {
-			brokers, err := r.brokersOf(ctx, source)
-			if err != nil {
-				r.note(&r.report.Silent, err.Error())
-			}
-			for _, b := range brokers {
-				if clusterName == "" || b.Cluster == clusterName {
-					visiting.Go(func() { visit(ctx, b) })
-				}
+		brokers, err := r.brokersOf(ctx, source)
+		if err != nil {
+			r.note(&r.report.Silent, err.Error())
+		}
+		together(brokers, func(b *Broker) {
+			if clusterName == "" || b.Cluster == clusterName {
+				visit(ctx, b)
 			}
 		})
+	})
+}
+
+// together visits all items at once. The last is the caller's, so a lone one wakes no other thread.
+func together[T any](items []T, visit func(T)) {
+	var visiting sync.WaitGroup
+	for i, item := range items {
+		if i < len(items)-1 {
+			visiting.Go(func() { visit(item) })
+		} else {
+			visit(item)
+		}
 	}
 	visiting.Wait()
 }
