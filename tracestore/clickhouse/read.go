@@ -1,9 +1,12 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/mqtrace/mqtrace/internal/trace"
 	"github.com/mqtrace/mqtrace/tracestore"
@@ -101,6 +104,12 @@ func (s *Store) Notices(ctx context.Context) ([]tracestore.Notice, error) {
 	if err != nil {
 		return nil, s.explain(err)
 	}
+	var broken []tracestore.Notice
+	var checking errgroup.Group
+	checking.Go(func() (err error) {
+		broken, err = s.broken.get(func() ([]tracestore.Notice, error) { return s.brokenParts(ctx, found) })
+		return err
+	})
 	notices, err := s.notices.get(func() (notices []tracestore.Notice, err error) {
 		const sql = "SELECT cluster, broker, argMax(record, version) FROM $db.notices GROUP BY cluster, broker, slot"
 		var source trace.Source
@@ -115,11 +124,11 @@ func (s *Store) Notices(ctx context.Context) ([]tracestore.Notice, error) {
 		}, &source.Cluster, &source.Broker, &record)
 		return notices, err
 	})
-	if err != nil {
+	if err = cmp.Or(err, checking.Wait()); err != nil {
 		return nil, err
 	}
 	days := found.calendar()
-	return slices.DeleteFunc(slices.Clone(notices), func(n tracestore.Notice) bool {
+	return slices.DeleteFunc(slices.Concat(notices, broken), func(n tracestore.Notice) bool {
 		_, kept := days.noticeDay(&n.Notice)
 		return !kept
 	}), nil

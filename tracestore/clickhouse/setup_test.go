@@ -34,6 +34,7 @@ func TestSetUp(t *testing.T) {
 		t.Run("a new retention", s.newRetention)
 		t.Run("another cluster", s.anotherCluster)
 		t.Run("a restart", s.restart)
+		t.Run("a broken part", s.brokenPart)
 	})
 }
 
@@ -125,6 +126,8 @@ func (s server) printedSchema(t *testing.T) {
 	testkit.Check(t, writer.Append(t.Context(), sent("m", 0)))
 	reader := as("lookup", "printed", 0)
 	wantSent(t, reader, "m", true)
+	wantFindings(t, reader, 0)
+	wantFindings(t, writer, 1) // It may not look for broken parts.
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	testkit.Check(t, reader.Ready(ctx))
@@ -219,6 +222,37 @@ func (s server) restart(t *testing.T) {
 	testkit.Check(t, last.Restart(t.Context()))
 	testkit.Eventually(t, func() error { return store.Append(t.Context(), sent("during", 0)) })
 	wantSent(t, store, "before", true)
+}
+
+func (s server) brokenPart(t *testing.T) {
+	store, batch := open(t, s.config("broken", 0)), sent("m", 3*day)
+	testkit.Check(t, store.Append(t.Context(), batch, sent("n", 0)))
+	for shard, folder := range s.onEach(t, "SELECT path FROM system.parts WHERE database = 'broken' AND table = 'events$local' AND toInt64(partition) < toInt64(today()) - 1") {
+		if folder != "" {
+			s.Shards[shard].Kill()
+			testkit.Check(t, os.Truncate(folder+"data.bin", 1))
+			testkit.Check(t, s.Shards[shard].Restart(t.Context()))
+		}
+	}
+	var gaps []tracestore.Notice
+	testkit.Eventually(t, func() error {
+		notices, err := store.Notices(t.Context())
+		gaps = slices.DeleteFunc(notices, func(n tracestore.Notice) bool { return n.Kind != trace.Gap })
+		return err
+	})
+	if at := batch.Events[0].Time; len(gaps) != 1 || gaps[0].Time > at || gaps[0].Until < at || gaps[0].Until > at.Add(day) {
+		t.Errorf("the events of %v are lost, and the gaps are %+v", at.Time(), gaps)
+	}
+	wantSent(t, store, "n", true)
+}
+
+func wantFindings(t *testing.T, store *Store, count int) {
+	t.Helper()
+	notices, err := store.Notices(t.Context())
+	testkit.Check(t, err)
+	if notices = slices.DeleteFunc(notices, func(n tracestore.Notice) bool { return n.Kind != trace.Finding }); len(notices) != count {
+		t.Errorf("got the findings %+v, want %d", notices, count)
+	}
 }
 
 func TestSecured(t *testing.T) {

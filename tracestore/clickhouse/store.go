@@ -29,6 +29,7 @@ type Store struct {
 
 	state      cache[state]
 	notices    cache[[]tracestore.Notice]
+	broken     cache[[]tracestore.Notice]
 	knownNames cache[*sync.Map]
 	preparing  chan struct{} // a lock that a context can give up on
 	prepared   atomic.Bool
@@ -51,7 +52,7 @@ func Open(config Config) (*Store, error) {
 		log:       cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		preparing: make(chan struct{}, 1),
 	}
-	s.state.maxAge, s.notices.maxAge, s.knownNames.maxAge = 2*time.Second, 200*time.Millisecond, time.Minute
+	s.state.maxAge, s.broken.maxAge, s.notices.maxAge, s.knownNames.maxAge = 2*time.Second, 2*time.Second, 200*time.Millisecond, time.Minute
 	if s.readers, err = driver.Open(options); err != nil {
 		return nil, permanent{err}
 	}

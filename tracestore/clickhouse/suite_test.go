@@ -29,7 +29,7 @@ func onEachShape(t *testing.T, test func(*testing.T, server)) {
 			t.Parallel()
 			config := services.ClickHouseConfig{Shards: shards + 1, Accounts: []services.ClickHouseAccount{
 				// These are the grants of docs/formats/clickhouse.md.
-				{Name: "lookup", Grants: []string{"SELECT ON printed.*"}, ReadOnly: true},
+				{Name: "lookup", Grants: []string{"SELECT ON printed.*", "SELECT ON system.detached_parts"}, ReadOnly: true},
 				{Name: "query", Grants: []string{"SELECT ON printed.*", "INSERT ON printed.dead_letters", "INSERT ON printed.letter_actions"}},
 				{Name: "sink", Grants: []string{"SELECT, INSERT, ALTER DELETE ON printed.*"}},
 				{Name: "owner", Grants: []string{"SELECT, INSERT, CREATE DATABASE, CREATE TABLE, ALTER TTL, ALTER DELETE ON owned.*", "TABLE ENGINE ON ReplacingMergeTree",
@@ -38,6 +38,7 @@ func onEachShape(t *testing.T, test func(*testing.T, server)) {
 			if owner := &config.Accounts[3]; cluster != "" {
 				owner.Grants = append(owner.Grants, "SELECT ON system.clusters", "TABLE ENGINE ON Distributed", "REMOTE ON *.*")
 				config.Accounts[2].Grants = append(config.Accounts[2].Grants, "SELECT ON system.clusters")
+				config.Accounts[0].Grants = append(config.Accounts[0].Grants, "REMOTE ON *.*")
 			}
 			test(t, server{services.For(t, services.StartClickHouse, config), cluster})
 		})
