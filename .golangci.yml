@@ -75,7 +75,7 @@ linters:
           deny: *ours
         leaves:
           list-mode: lax
-          files: ["${base-path}/internal/httpserve/**", "${base-path}/internal/pemfile/**", "${base-path}/internal/testkit/**", "${base-path}/query/words/**", "!$test"]
+          files: ["${base-path}/internal/durable/**", "${base-path}/internal/httpserve/**", "${base-path}/internal/pemfile/**", "${base-path}/internal/testkit/**", "${base-path}/query/words/**", "!$test"]
           deny: *ours
         demo:
           list-mode: lax
@@ -89,6 +89,7 @@ linters:
           files: ["${base-path}/broker/**", "!$test"]
           allow:
             - github.com/mqtrace/mqtrace/broker
+            - github.com/mqtrace/mqtrace/internal/durable
             - github.com/mqtrace/mqtrace/internal/rocketmq
             - github.com/mqtrace/mqtrace/internal/trace
           deny: *ours
@@ -106,6 +107,7 @@ linters:
           list-mode: lax
           files: ["${base-path}/tracestore/**", "!$test"]
           allow:
+            - github.com/mqtrace/mqtrace/internal/durable
             - github.com/mqtrace/mqtrace/internal/pemfile
             - github.com/mqtrace/mqtrace/internal/rocketmq
             - github.com/mqtrace/mqtrace/internal/trace

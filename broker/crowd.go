@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	pace "golang.org/x/time/rate"
-
 	"github.com/mqtrace/mqtrace/internal/rocketmq"
 )
 
@@ -41,7 +39,6 @@ var (
 type crowd struct {
 	limit  int
 	logger *slog.Logger
-	logged *pace.Limiter
 
 	inTransit, turns, lent, held, readers atomic.Int64
 	nextReader                            chan struct{}
@@ -54,16 +51,13 @@ type crowd struct {
 
 func newCrowd(limit int, logger *slog.Logger) *crowd {
 	return &crowd{
-		limit: limit, logger: logger, logged: pace.NewLimiter(pace.Every(10*time.Second), 10), byHost: map[netip.Addr]map[*socket]struct{}{},
+		limit: limit, logger: logger, byHost: map[netip.Addr]map[*socket]struct{}{},
 		nextReader: make(chan struct{}, maxReaders), buffers: sync.Pool{New: func() any { return rocketmq.NewFrameReader(nil, readBufferSize) }},
 	}
 }
 
-// complain logs why a connection ends, unless many have lately.
 func (c *crowd) complain(s *socket, why error) {
-	if c.logged.Allow() {
-		c.logger.Warn("closing a connection", "peer", s.peer, "error", why)
-	}
+	c.logger.Warn("closing a connection", "peer", s.peer, "error", why)
 }
 
 func (c *crowd) join(s *socket) {

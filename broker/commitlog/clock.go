@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 )
@@ -74,5 +75,29 @@ func (s Signal) Wait(ctx context.Context, gather time.Duration) bool {
 		return true
 	case <-ctx.Done():
 		return false
+	}
+}
+
+// Never is later than any time.
+const Never = math.MaxInt64
+
+// WhenDue calls work until ctx ends: at the time that it last returned, by Now, or once woken and more has had time to gather.
+// After a failure it calls again in a second.
+func (l *Log) WhenDue(ctx context.Context, woken Signal, gather time.Duration, work func() (due int64, err error), failed func(error)) {
+	const maxSleep = 5 * time.Second // This bounds how late work is after the machine slept or its clock was set forward.
+	for ctx.Err() == nil {
+		var alarm <-chan time.Time
+		if due, err := work(); err != nil {
+			failed(err)
+			alarm = time.After(time.Second)
+		} else if due != Never {
+			alarm = time.After(time.Duration(min(due-l.Now(), maxSleep.Milliseconds())) * time.Millisecond)
+		}
+		select {
+		case <-alarm:
+		case <-woken:
+			time.Sleep(gather)
+		case <-ctx.Done():
+		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/mqtrace/mqtrace/internal/durable"
 )
 
 // Nowhere is above every log offset.
@@ -136,7 +138,7 @@ func (l *Log) hide(dropped checkpoint) {
 func (l *Log) removeUpTo(dropped int64) error {
 	fs, dir := l.options.FS, l.options.Dir
 	names, err := fs.List(dir)
-	if err = errors.Join(err, syncDir(fs, dir)); err != nil {
+	if err = errors.Join(err, durable.SyncFolder(fs, dir)); err != nil {
 		return err
 	}
 	for _, name := range names {

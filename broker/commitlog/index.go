@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/mqtrace/mqtrace/internal/durable"
 )
 
 // An index file is written once, when its segment is full and on disk:
@@ -98,7 +100,7 @@ func (l *Log) seal(s *segment) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := errors.Join(fs.Rename(temporary, s.path+indexSuffix), syncDir(fs, l.options.Dir)); err != nil {
+	if err := errors.Join(fs.Rename(temporary, s.path+indexSuffix), durable.SyncFolder(fs, l.options.Dir)); err != nil {
 		return err
 	}
 	s.header.Store(header)

@@ -8,13 +8,13 @@ import (
 	"time"
 	"weak"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/mqtrace/mqtrace/internal/durable"
 )
 
 // Open locks the folder and recovers the log in it, or starts one.
 func Open(options Options) (*Log, error) {
 	fs, dir := options.FS, options.Dir
-	if err := makeDir(fs, dir); err != nil {
+	if err := durable.MakeFolder(fs, dir); err != nil {
 		return nil, err
 	}
 	lock, err := fs.Lock(fs.PathJoin(dir, "lock"))
@@ -34,21 +34,6 @@ func newLog(options Options) *Log {
 		options: options, files: openFiles{fs: options.FS}, unsynced: NewSignal(), traced: NewSignal(), grown: NewSignal(),
 		clock: clock{since: time.Now()}, queues: &queueSet{byKey: map[queueKey]weak.Pointer[Queue]{}}, cursors: map[Cursor]int64{},
 	}
-}
-
-// makeDir creates a folder and its parents so that they survive a power cut.
-func makeDir(fs vfs.FS, dir string) error {
-	parent := fs.PathDir(dir)
-	if _, err := fs.Stat(dir); err == nil || parent == dir {
-		return nil
-	}
-	if err := makeDir(fs, parent); err != nil {
-		return err
-	}
-	if err := fs.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return syncDir(fs, parent)
 }
 
 // recover loads the last checkpoint and replays the segments after it.

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/mqtrace/mqtrace/internal/durable"
 )
 
 // formatVersion is in the header of every file.
@@ -139,7 +141,7 @@ func (l *Log) startSegment() error {
 	}
 	be := binary.BigEndian
 	_, err = file.WriteAt(fileHeader(segmentMagic, be.AppendUint64(be.AppendUint64(nil, uint64(header.previous)), uint64(header.synced))), 0)
-	if err = errors.Join(err, file.Sync(), syncDir(l.options.FS, l.options.Dir)); err != nil {
+	if err = errors.Join(err, file.Sync(), durable.SyncFolder(l.options.FS, l.options.Dir)); err != nil {
 		return errors.Join(err, file.Close())
 	}
 
@@ -205,12 +207,4 @@ func withFile(fs vfs.FS, path string, read func(io.ReaderAt) error) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
-}
-
-func syncDir(fs vfs.FS, path string) error {
-	dir, err := fs.OpenDir(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -8,19 +8,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math"
 	"strconv"
-	"time"
 
 	"github.com/mqtrace/mqtrace/broker/commitlog"
 	"github.com/mqtrace/mqtrace/internal/rocketmq"
-)
-
-const (
-	// maxSleep bounds how late a release is after the machine slept or its clock was set forward.
-	maxSleep  = 5 * time.Second
-	retryWait = time.Second
-	never     = math.MaxInt64
 )
 
 // A Scheduler owns the schedule topic.
@@ -84,27 +75,15 @@ func (s *Scheduler) Needs(reader *commitlog.Reader) (int64, error) {
 
 // Run releases copies until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) error {
-	for ctx.Err() == nil {
-		var alarm <-chan time.Time
-		due, err := s.releaseDue()
-		if err != nil {
-			s.logger.Error("cannot release delayed messages; trying again", "error", err)
-			alarm = time.After(retryWait)
-		} else if due != never {
-			alarm = time.After(time.Duration(min(due-s.log.Now(), maxSleep.Milliseconds())) * time.Millisecond)
-		}
-		select {
-		case <-alarm:
-		case <-s.parked:
-		case <-ctx.Done():
-		}
-	}
+	s.log.WhenDue(ctx, s.parked, 0, s.releaseDue, func(err error) {
+		s.logger.Error("cannot release delayed messages; trying again", "error", err)
+	})
 	return nil
 }
 
 // releaseDue releases one batch of each level, and returns when there is more to do.
 func (s *Scheduler) releaseDue() (due int64, err error) {
-	due, now := never, s.log.Now()
+	due, now := commitlog.Never, s.log.Now()
 	for i := range s.levels {
 		l := &s.levels[i]
 		if l.next == l.queue.End() {

@@ -19,9 +19,6 @@ import (
 )
 
 const (
-	// maxSleep bounds how late a message is after the machine slept or its clock was set forward.
-	maxSleep  = 5 * time.Second
-	retryWait = time.Second
 	// gather lets many new messages share one look at the queue.
 	gather = 10 * time.Millisecond
 	// One write has at most about this many messages and bytes.
@@ -109,26 +106,14 @@ func (h *Hold) count() { h.ended.Store(h.seen - int64(len(h.byKey))) }
 
 // Run hands due messages to OnDue until ctx ends.
 func (h *Hold) Run(ctx context.Context) error {
-	for parked := commitlog.NewSignal(); ctx.Err() == nil; {
-		var alarm <-chan time.Time
-		due, err := h.work(parked)
-		if err != nil {
-			h.Logger.Error("cannot go on with the messages that wait; trying again", "topic", h.Queue.Topic, "error", err)
-			alarm = time.After(retryWait)
-		} else if due != 0 {
-			alarm = time.After(time.Duration(min(due-h.log.Now(), maxSleep.Milliseconds())) * time.Millisecond)
-		}
-		select {
-		case <-alarm:
-		case <-parked:
-			time.Sleep(gather)
-		case <-ctx.Done():
-		}
-	}
+	parked := commitlog.NewSignal()
+	h.log.WhenDue(ctx, parked, gather, func() (int64, error) { return h.work(parked) }, func(err error) {
+		h.Logger.Error("cannot go on with the messages that wait; trying again", "topic", h.Queue.Topic, "error", err)
+	})
 	return nil
 }
 
-// work makes one write of what is due, and returns when there is more, or 0.
+// work makes one write of what is due, and returns when there is more.
 func (h *Hold) work(parked commitlog.Signal) (due int64, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -148,7 +133,7 @@ func (h *Hold) work(parked commitlog.Signal) (due int64, err error) {
 		c.take(h.OnDue(&c.held))
 		return nil
 	})
-	if len(h.byDue) > 0 {
+	if due = commitlog.Never; len(h.byDue) > 0 {
 		due = h.byDue[0].due
 	}
 	return due, err

@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/record"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/mqtrace/mqtrace/internal/durable"
 	"github.com/mqtrace/mqtrace/internal/trace"
 	"github.com/mqtrace/mqtrace/tracestore"
 )
@@ -165,7 +166,7 @@ func (s *Store) cutLog(name string, at int64) error {
 	if err := errors.Join(s.copyStart(file, aside, whole), s.copyStart(file, temporary, at), file.Close()); err != nil {
 		return err
 	}
-	return errors.Join(s.fs.Rename(s.path(temporary), s.path(name)), syncFolder(s.fs, s.dir))
+	return errors.Join(s.fs.Rename(s.path(temporary), s.path(name)), durable.SyncFolder(s.fs, s.dir))
 }
 
 // copyStart makes a durable file of up to size bytes.
@@ -175,7 +176,7 @@ func (s *Store) copyStart(from io.ReaderAt, name string, size int64) error {
 		return err
 	}
 	_, err = io.Copy(file, io.NewSectionReader(from, 0, size))
-	return errors.Join(err, file.Sync(), file.Close(), syncFolder(s.fs, s.dir))
+	return errors.Join(err, file.Sync(), file.Close(), durable.SyncFolder(s.fs, s.dir))
 }
 
 // Pebble says these only in words.

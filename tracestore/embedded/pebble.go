@@ -11,27 +11,9 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/mqtrace/mqtrace/internal/durable"
 )
-
-// makeFolder creates dir so that a power cut cannot take it, or any parent that it had to create.
-func makeFolder(files vfs.FS, dir string) error {
-	parent := files.PathDir(dir)
-	if _, err := files.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return nil // What else is wrong with it shows when it is used.
-	}
-	if err := errors.Join(makeFolder(files, parent), files.MkdirAll(dir, 0o700)); err != nil {
-		return err
-	}
-	return syncFolder(files, parent)
-}
-
-func syncFolder(files vfs.FS, dir string) error {
-	folder, err := files.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
-}
 
 // orderedFS makes the names of manifests and their markers durable at once. Pebble creates both,
 // and removes the old marker, before one sync; a power cut that keeps only some of that loses the store.
@@ -40,7 +22,7 @@ type orderedFS struct{ vfs.FS }
 func (o orderedFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := o.FS.Create(path, category)
 	if name := o.PathBase(path); err == nil && (isManifest(name) || strings.HasPrefix(name, "marker.")) {
-		if err := syncFolder(o.FS, o.PathDir(path)); err != nil {
+		if err := durable.SyncFolder(o.FS, o.PathDir(path)); err != nil {
 			return nil, errors.Join(err, file.Close())
 		}
 	}

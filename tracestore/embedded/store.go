@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/mqtrace/mqtrace/internal/durable"
 	"github.com/mqtrace/mqtrace/tracestore"
 )
 
@@ -88,7 +89,7 @@ func (s *Store) start() (err error) {
 	if s.retention < MinRetention {
 		return fmt.Errorf("a retention of %v is too short; the least is %v", s.retention, MinRetention)
 	}
-	if err := makeFolder(s.fs, s.dir); err != nil {
+	if err := durable.MakeFolder(s.fs, s.dir); err != nil {
 		return err
 	}
 	if err := s.needRoom(roomToExpire); err != nil {
