@@ -88,6 +88,7 @@ fuzz:
 			go test $$package -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || status=1; \
 		done; exit $$status; }
 
+# Without cgo, as the archives are built.
 bench: install-services
 	go -C internal/bench/pipeline/otel mod download
-	$(private_network) go run ./internal/bench $(ARGS)
+	CGO_ENABLED=0 $(private_network) go run ./internal/bench $(ARGS)

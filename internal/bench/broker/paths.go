@@ -35,20 +35,23 @@ func (b bench) visible(ctx context.Context, o *ours) error {
 type face struct {
 	label string
 	ask   func(id string) (string, error)
+	pause time.Duration // between questions
 }
 
 func (b bench) faces(ctx context.Context, o *ours) (viaAPI, page, command face) {
-	return face{"A path through the API", func(id string) (string, error) { return fetch(ctx, o.URL+api.TracePath, id) }},
-		face{"A path as a page", func(id string) (string, error) { return fetch(ctx, o.URL+"/trace", id) }},
+	const brokerPace = 12 * time.Millisecond // Asked faster, the live reads would wait for the limit on requests to a broker.
+	return face{"A path through the API", func(id string) (string, error) { return fetch(ctx, o.URL+api.TracePath, id) }, 0},
+		face{"A path as a page", func(id string) (string, error) { return fetch(ctx, o.URL+"/trace", id) }, brokerPace},
 		face{"mqtrace trace, as a whole process", func(id string) (string, error) {
 			result, err := b.Binary.Run(ctx, "trace", id, "--server", o.URL)
 			return result.Stdout + result.Stderr, err
-		}}
+		}, 0}
 }
 
 // time asks for each sample in turn.
 func (f face) time(samples []load.Sample) (took []time.Duration, err error) {
 	for _, sample := range samples {
+		time.Sleep(f.pause)
 		start := time.Now()
 		answer, err := f.ask(sample.ID)
 		took = append(took, time.Since(start))
@@ -75,7 +78,7 @@ func (b bench) commandLine(ctx context.Context, peer *stock) error {
 	if err := peer.catchUp(ctx); err != nil {
 		return err
 	}
-	admin := face{"mqadmin", func(id string) (string, error) { return peer.Admin(ctx, "queryMsgTraceById", "-i", id, "-t", topic) }}
+	admin := face{"mqadmin", func(id string) (string, error) { return peer.Admin(ctx, "queryMsgTraceById", "-i", id, "-t", topic) }, 0}
 	theirs, err := admin.time(slices.Repeat([]load.Sample{{ID: id, Key: sender}}, rounds))
 	if err != nil {
 		return err

@@ -49,7 +49,7 @@ type outcome struct {
 type usage struct {
 	// cpu is the server's, less compilerCPU, which a JVM stops spending in the long run.
 	cpu, compilerCPU, generatorCPU time.Duration
-	disk                           int64
+	disk, fromDisk                 int64
 }
 
 func (o outcome) perSecond() float64    { return float64(o.Acknowledged) / o.elapsed.Seconds() }
@@ -91,7 +91,7 @@ func (s *side) burst(ctx context.Context, duration time.Duration) (outcome, erro
 		err = s.catchUp(ctx)
 	}
 	if err == nil && s.work.Backlog {
-		evictErr := measure.Evict(s.base().store)
+		evictErr := measure.Evict(s.base().store, s.base().pids[0])
 		before, err = s.used()
 		start = time.Now()
 		err = errors.Join(evictErr, err, s.generator.(*load.Generator).Drain())
@@ -103,6 +103,7 @@ func (s *side) burst(ctx context.Context, duration time.Duration) (outcome, erro
 	after, err := s.used()
 	return outcome{sent, elapsed, usage{
 		after.cpu - before.cpu, after.compilerCPU - before.compilerCPU, after.generatorCPU - before.generatorCPU, after.disk - before.disk,
+		after.fromDisk - before.fromDisk,
 	}}, err
 }
 
@@ -111,7 +112,7 @@ func (s *side) used() (usage, error) {
 	own, ownErr := measure.Read(os.Getpid())
 	compiler, compilerErr := measure.CompilerCPU(s.base().pids[0])
 	disk, err := measure.DiskUsed(s.base().store)
-	return usage{server.CPU - compiler, compiler, own.CPU, disk}, errors.Join(serverErr, ownErr, compilerErr, err)
+	return usage{server.CPU - compiler, compiler, own.CPU, disk, server.FromDisk}, errors.Join(serverErr, ownErr, compilerErr, err)
 }
 
 // takeTurns measures the two sides in turns, so that a change in the machine's speed touches both.
@@ -154,6 +155,7 @@ func (s *side) String() string {
 	for _, o := range s.outcomes {
 		all.Acknowledged, all.Refused, all.Refusal = all.Acknowledged+o.Acknowledged, all.Refused+o.Refused, cmp.Or(all.Refusal, o.Refusal)
 		all.elapsed, all.cpu, all.compilerCPU, all.generatorCPU = all.elapsed+o.elapsed, all.cpu+o.cpu, all.compilerCPU+o.compilerCPU, all.generatorCPU+o.generatorCPU
+		all.fromDisk += o.fromDisk
 	}
 	text := fmt.Sprintf("%d in %.1f s; server %.2f cores", all.Acknowledged, all.elapsed.Seconds(), all.cpu.Seconds()/all.elapsed.Seconds())
 	if _, inProcess := s.generator.(*load.Generator); inProcess {
@@ -161,6 +163,9 @@ func (s *side) String() string {
 	}
 	if memory, err := measure.Read(s.base().pids...); err == nil {
 		text += fmt.Sprintf("; %.0f MB anonymous", measure.Megabytes(memory.Anonymous))
+	}
+	if s.work.Backlog {
+		text += fmt.Sprintf("; %d B a message came from the disk", all.fromDisk/all.Acknowledged)
 	}
 	if all.compilerShare() > settledShare {
 		text += fmt.Sprintf("; NOT WARM: compiling took %.0f%% of its CPU, which is not counted", 100*all.compilerShare())

@@ -102,7 +102,7 @@ func (b bench) tracingCost(ctx context.Context) error {
 		err = errors.Join(err, b.withOurs(ctx, "broker", "", func(on *ours) error {
 			return b.withOurs(ctx, "broker", noTracing, func(off *ours) error {
 				return b.withSides(ctx, row, on, off, func(mine, theirs *side) error {
-					if err := takeTurns(ctx, mine, theirs, 7, b.Time/8); err != nil {
+					if err := takeTurns(ctx, mine, theirs, 15, b.Time/10); err != nil {
 						return err
 					}
 					ratio := b.table.CompareRounds(row.label, "CPU µs each", mine.each(cpuEach), theirs.each(cpuEach))

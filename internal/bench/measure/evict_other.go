@@ -5,4 +5,4 @@ package measure
 import "errors"
 
 // Evict works on Linux only, like the rest of the benchmark.
-func Evict(string) error { return errors.ErrUnsupported }
+func Evict(string, int) error { return errors.ErrUnsupported }

@@ -13,6 +13,8 @@ type Usage struct {
 	CPU time.Duration
 	// Resident is their RSS in bytes, Anonymous the part that no file backs, and Peak the highest RSS of each.
 	Resident, Anonymous, Peak int64
+	// FromDisk is the bytes that they read and the page cache lacked.
+	FromDisk int64
 }
 
 // Read returns the usage of running processes.
@@ -31,6 +33,11 @@ func Read(pids ...int) (Usage, error) {
 		if err != nil {
 			return usage, err
 		}
+		io, err := process.IO()
+		if err != nil {
+			return usage, err
+		}
+		usage.FromDisk += int64(io.ReadBytes)
 		usage.CPU += cpuTime(stat)
 		usage.Resident += int64(status.VmRSS)
 		usage.Anonymous += int64(status.RssAnon)

@@ -55,6 +55,7 @@ func (r rig) backlog(ctx context.Context) error {
 		micros(ours.collector.CPU), micros(ours.sink.CPU), micros(ours.kafka))
 	table.Compare("The same, less the JVM's compiler threads", perMessage, micros(ours.own+ours.kafka-ours.compiler), micros(peer.own))
 	table.Compare("CPU of ClickHouse, merges included", perMessage, micros(ours.clickHouse), micros(peer.clickHouse))
+	table.Compare("Collector, sink and ClickHouse", perMessage, micros(ours.own+ours.clickHouse), micros(peer.own+peer.clickHouse))
 	table.Compare("All together", perMessage, micros(ours.own+ours.kafka+ours.clickHouse), micros(peer.own+peer.clickHouse))
 	table.Compare("Disk, indexes included", "bytes a message", float64(ours.bytes)/messages, float64(peer.bytes)/messages)
 	table.Compare("Into ClickHouse", "messages/s", messages/ours.elapsed.Seconds(), messages/peer.elapsed.Seconds())
