@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,25 +18,28 @@ import (
 // exportPage is how many messages an export reads at a time.
 const exportPage = 1000
 
-// allPages yields the items of one page after another.
+// allPages yields the items of one page after another, and reads the next meanwhile.
 func allPages[T any](cursor string, page func(cursor string) (items []T, next string, err error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		for {
-			items, next, err := page(cursor)
-			if err != nil {
-				var none T
-				yield(none, err)
-				return
+		var ahead sync.WaitGroup
+		defer ahead.Wait()
+		items, next, err := page(cursor)
+		for err == nil {
+			current, isLast := items, next == ""
+			if !isLast {
+				ahead.Go(func() { items, next, err = page(next) })
 			}
-			for _, item := range items {
+			for _, item := range current {
 				if !yield(item, nil) {
 					return
 				}
 			}
-			if cursor = next; cursor == "" {
+			if ahead.Wait(); isLast {
 				return
 			}
 		}
+		var none T
+		yield(none, err)
 	}
 }
 

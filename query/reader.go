@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,6 +23,9 @@ const maxEvents = 20_000
 
 // readsAtOnce is how many reads of the store or the brokers one answer makes at a time.
 const readsAtOnce = 4
+
+// buildsInTurn is how many paths are worth a goroutine.
+const buildsInTurn = 128
 
 // A reader reads the store for one answer.
 type reader struct {
@@ -56,13 +60,14 @@ func (r reader) paths(ctx context.Context, ids []string, events map[string][]tra
 		of     int
 		events []tracestore.Event
 		cut    []api.Gap
+		built  api.Message
 	}
 	var messages []message
 	var places []tracestore.Place
 	for i, id := range ids {
 		for _, events := range byCluster(events[id]) {
 			kept, cut := newest(events)
-			messages = append(messages, message{i, kept, cut})
+			messages = append(messages, message{of: i, events: kept, cut: cut})
 		}
 	}
 	var completing errgroup.Group
@@ -90,11 +95,23 @@ func (r reader) paths(ctx context.Context, ids []string, events map[string][]tra
 		ranges = slices.DeleteFunc(ranges, func(r tracestore.Range) bool { return r.Group == rocketmq.CheckGroup })
 	}
 	progress := path.NewProgress(ranges)
+	build := func(some []message) {
+		for i := range some {
+			m := &some[i]
+			m.built = path.Build(m.events, progress, r.brokers, r.now)
+			m.built.Gaps = append(m.cut, m.built.Gaps...)
+		}
+	}
+	var building sync.WaitGroup
+	own := min(len(messages), buildsInTurn)
+	for some := range slices.Chunk(messages[own:], buildsInTurn) {
+		building.Go(func() { build(some) })
+	}
+	build(messages[:own])
+	building.Wait()
 	paths := make([][]api.Message, len(ids))
 	for _, m := range messages {
-		built := path.Build(m.events, progress, r.brokers, r.now)
-		built.Gaps = append(m.cut, built.Gaps...)
-		paths[m.of] = append(paths[m.of], built)
+		paths[m.of] = append(paths[m.of], m.built)
 	}
 	return paths, nil
 }

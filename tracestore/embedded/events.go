@@ -102,6 +102,7 @@ func (s *Store) Events(ctx context.Context, messageIDs []string) ([]tracestore.E
 			wanted[id], terms = true, append(terms, idTerm(id))
 		}
 	}
+	slices.Sort(terms) // Neighbours then share a read.
 	return readIndexed(ctx, s, terms, func(r *reader, blocks []blockID) (found []tracestore.Event) {
 		type fact struct {
 			trace.Source
