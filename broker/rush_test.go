@@ -5,26 +5,28 @@ import (
 	"time"
 )
 
-func TestOnlyInARushDoesAPullWaitToFill(t *testing.T) {
+func TestOnlyInARushDoesAPullWaitToBeFilled(t *testing.T) {
 	onFakeClock(t, "", func(r *rig) {
-		r.send("orders", "x", "")
+		r.segmentSize = 1 << 20 // A pull ends with its segment.
+		r.restart("")
+		r.send("orders", "old", "")
 		r.ok(joining("c", "g", "", "orders:*"))
-		waited := func(offset int64) time.Duration {
+		offset := int64(0)
+		pullAfter := func(sends int) time.Duration {
+			for range sends {
+				r.send("orders", "new", "")
+			}
 			start := time.Now()
-			equal(r, "pulled", len(messagesOf(r.ok(waiting("g", "orders", offset)))), 1)
+			offset += int64(len(messagesOf(r.ok(waiting("g", "orders", offset)))))
 			return time.Since(start)
 		}
-		afterDelivering := func(count int64) {
-			r.broker.service.counts.delivered.Add(count)
-			time.Sleep(2 * sampleMillis * time.Millisecond)
-		}
-		equal(r, "wait at rest", waited(0), 0)
-		afterDelivering(4 * sampleMillis * rushRate)
-		equal(r, "wait on a queue that is not growing", waited(0), 0)
-		r.send("orders", "x", "")
-		equal(r, "wait in a rush", waited(1), fillMillis*time.Millisecond)
-		afterDelivering(sampleMillis * rushRate)
-		r.send("orders", "x", "")
-		equal(r, "wait after it", waited(2), 0)
+		equal(r, "the wait at a low rate", pullAfter(1), 0)
+		time.Sleep(sampleMillis * time.Millisecond)
+		r.broker.service.counts.delivered.Add(2 * rushRate * sampleMillis)
+		equal(r, "the wait for a full answer", pullAfter(31), fillMillis*time.Millisecond)
+		equal(r, "the wait with a full answer", pullAfter(32), 0)
+		time.Sleep(2 * sampleMillis * time.Millisecond)
+		equal(r, "the wait after the rush", pullAfter(1), 0)
+		equal(r, "messages pulled", offset, 66)
 	})
 }

@@ -62,7 +62,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.Func("parts", "run only these of "+strings.Join(names, ","), choose(names, &names))
 	flags.Func("rows", "run only these of "+strings.Join(rows, ","), choose(rows, &setup.Rows))
 	flags.DurationVar(&setup.Time, "time", 6*time.Second, "how long each row applies load")
-	flags.DurationVar(&setup.Warmup, "warmup", 16*time.Second, "the longest that a JVM is warmed for a row; a new one gets three times that")
+	flags.DurationVar(&setup.Warmup, "warmup", 30*time.Second, "the longest that a JVM is warmed for a row; a new one gets three times that")
 	flags.Int64Var(&setup.Messages, "messages", 2_000_000, "the size of the pipeline's backlog")
 	flags.Int64Var(&setup.Events, "events", 10_000_000, "the size of the history in which paths are looked up; ten times as many take several minutes more")
 	flags.Int64Var(&setup.Searched, "searched", 10_000_000, "how many messages each store holds when it is searched")

@@ -113,7 +113,6 @@ func (p *pattern) learn(c *Command, header []byte) {
 }
 
 func (c *Command) copyHeader(from *Command) {
-	fields, text := append(c.fields[:0], from.fields...), append(c.text[:0], from.text...)
-	*c = *from
-	c.fields, c.text = fields, text
+	c.fields, c.text = append(c.fields[:0], from.fields...), append(c.text[:0], from.text...)
+	c.Code, c.Version, c.Opaque, c.Flag, c.Remark, c.Language = from.Code, from.Version, from.Opaque, from.Flag, from.Remark, from.Language
 }
