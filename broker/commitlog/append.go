@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"sync"
@@ -67,11 +68,11 @@ func (l *Log) Append(b *Batch) error {
 		err = l.sync(end)
 	}
 	for _, follower := range c.batches[1:] {
-		follower.err = err
+		follower.err = cmp.Or(err, follower.err)
 		follower.written.Done()
 	}
 	clear(c.batches)
-	return err
+	return cmp.Or(err, b.err)
 }
 
 func (l *Log) write(c *convoy) (end int64, err error) {
@@ -120,8 +121,8 @@ func (l *Log) writeBytes(batches []*Batch) (storeTime int64, err error) {
 	}
 	size := 0
 	for _, b := range batches {
-		if err := l.settleLoans(b); err != nil {
-			return 0, err
+		if b.err = l.settleLoans(b); b.err != nil {
+			b.Truncate(0) // The fault is its own, and the others go on.
 		}
 		size += len(b.bytes)
 	}

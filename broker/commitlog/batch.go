@@ -25,7 +25,7 @@ type Batch struct {
 
 	leads   convoy
 	written sync.WaitGroup // while it follows in a convoy
-	err     error          // of that convoy
+	err     error          // of its own loans, or of that convoy
 }
 
 type pending struct {

@@ -1,8 +1,10 @@
 package commitlog
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -92,4 +94,43 @@ func TestACopyGetsItsBodyIfTheSegmentEndsBeforeItIsStored(t *testing.T) {
 		t.Fatal("the lender's segment is still there")
 	}
 	wantContents(t, l, "dead", "before", body, "after")
+}
+
+func TestACopyWhoseBodyRottedFailsAlone(t *testing.T) {
+	l := must(Open(options(vfs.NewMem())))
+	var copied, sent Batch
+	lender := put(l, "t", strings.Repeat("x", minBorrowed)).LogOffset
+	copied.AddCopy(l.Queue("retry", 0), must(l.NewReader().ToCopy(lender)), Marks{})
+	check(l.Append(&copied))
+	borrower := must(l.NewReader().ToCopy(copied.Placed(0).LogOffset))
+	copied.Truncate(0)
+	copied.AddCopy(l.Queue("dead", 0), borrower, Marks{})
+	put(l, "t", strings.Repeat("y", int(l.SegmentSize())))
+	must(l.active.file.WriteAt([]byte("rot"), lender-l.active.base()+minBorrowed))
+	l.tail.blocks, l.tail.size = nil, 0
+
+	check(l.startSegment())
+	if _, err := l.NewReader().Read(l.Queue("retry", 0), 0, Selection{Count: 1, ToCopy: true}, func(*Record) {}); !errors.Is(err, ErrDamaged) {
+		t.Errorf("a reader would copy it again and again: %v", err)
+	}
+
+	sent.AddText(l.Queue("other", 0), []byte("sent"), 0, Marks{})
+	l.writing.Lock()
+	results := make(chan error)
+	for i, b := range []*Batch{&sent, &copied} {
+		go func() { results <- l.Append(b) }()
+		for joined := 0; joined <= i; runtime.Gosched() {
+			l.convoys.mu.Lock()
+			if l.convoys.open != nil {
+				joined = len(l.convoys.open.batches)
+			}
+			l.convoys.mu.Unlock()
+		}
+	}
+	l.writing.Unlock()
+	if a, b := <-results, <-results; (a == nil) == (b == nil) || l.Err() != nil {
+		t.Errorf("the appends gave %v and %v, and the log reports %v", a, b, l.Err())
+	}
+	wantContents(t, l, "other", "sent")
+	wantContents(t, l, "dead")
 }

@@ -153,6 +153,7 @@ func (l *Log) startSegment() error {
 	s.file = file
 	s.begin(l.numbered, l.active)
 	l.active, l.segments, l.end = s, append(l.segments, s), s.end()
+	l.tail.end.Store(l.end) // Records of the last segment lend no more, even if no write follows.
 	return nil
 }
 

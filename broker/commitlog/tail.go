@@ -17,7 +17,7 @@ const (
 
 // A tail is the end of the log in memory. Reading it takes no system call, no copy and no checksum.
 type tail struct {
-	end    atomic.Int64 // of the last write of this run; no byte before it will change
+	end    atomic.Int64 // of what this run has written; no byte before it will change
 	mu     sync.Mutex
 	blocks []*block // oldest first
 	size   int
