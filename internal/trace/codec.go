@@ -25,6 +25,7 @@ const (
 type codec struct {
 	reading bool
 	out     []byte
+	empty   int // fields that are written only if another follows
 	in      string
 	err     error
 }
@@ -37,12 +38,15 @@ func reader(record string) (c codec, kind string) {
 	return c, kind
 }
 
-func (c *codec) end() []byte {
-	out := c.out
-	for len(out) > 0 && out[len(out)-1] == endOfField[0] {
-		out = out[:len(out)-1]
+func (c *codec) end() []byte { return append(c.out, endOfRecord...) }
+
+// begin starts a field that is not empty.
+func (c *codec) begin() []byte {
+	out := append(c.out, endOfField...)
+	for ; c.empty > 0; c.empty-- {
+		out = append(out, endOfField...)
 	}
-	return append(out, endOfRecord...)
+	return out
 }
 
 func (c *codec) next() (field string) {
@@ -64,9 +68,17 @@ func (c *codec) text(value *string) { c.textAfter(value, "") }
 
 // textAfter starts a change from a text that was not empty with how many bytes the two start with alike.
 func (c *codec) textAfter(value *string, before string) {
+	if c.reading || *value != before {
+		c.changeText(value, before)
+	} else {
+		c.empty++
+	}
+}
+
+func (c *codec) changeText(value *string, before string) {
 	if c.reading {
 		c.readText(value, before)
-	} else if c.out = append(c.out, endOfField...); *value != before {
+	} else {
 		c.writeText(*value, before)
 	}
 }
@@ -85,19 +97,23 @@ func (c *codec) readText(value *string, before string) {
 }
 
 func (c *codec) writeText(text, before string) {
-	start := 0
+	out, start := c.begin(), 0
 	if before != "" {
-		for limit := min(len(text), len(before), maxShared); start < limit && text[start] == before[start]; {
+		limit := min(len(text), len(before), maxShared)
+		for start+8 <= limit && text[start:start+8] == before[start:start+8] {
+			start += 8
+		}
+		for start < limit && text[start] == before[start] {
 			start++
 		}
-		c.out = append(c.out, '0'+byte(start))
+		out = append(out, '0'+byte(start))
 	}
 	for i := start; i < len(text); i++ {
 		if b := text[i]; b <= escape && b != 0 {
-			c.out, start = append(append(c.out, text[start:i]...), escape, '0'+b), i+1
+			out, start = append(append(out, text[start:i]...), escape, '0'+b), i+1
 		}
 	}
-	c.out = append(c.out, text[start:]...)
+	c.out = append(out, text[start:]...)
 }
 
 var unescaper = strings.NewReplacer("\x031", "\x01", "\x032", "\x02", "\x033", "\x03")
@@ -116,10 +132,16 @@ type integer interface{ ~uint8 | ~int32 | ~int64 }
 func number[N integer](c *codec, value *N) { numberAfter(c, value, 0) }
 
 func numberAfter[N integer](c *codec, value *N, before N) {
+	if c.reading || *value != before {
+		changeNumber(c, value, before)
+	} else {
+		c.empty++
+	}
+}
+
+func changeNumber[N integer](c *codec, value *N, before N) {
 	if !c.reading {
-		if c.out = append(c.out, endOfField...); *value != before {
-			c.out = appendInt(c.out, int64(*value-before))
-		}
+		c.out = appendInt(c.begin(), int64(*value-before))
 	} else if *value = before; c.in != "" {
 		*value += parseNumber[N](c, c.next())
 	}
@@ -138,12 +160,13 @@ func parseNumber[N integer](c *codec, field string) N {
 
 func (c *codec) hostAfter(value *netip.AddrPort, before netip.AddrPort) {
 	if !c.reading {
-		switch c.out = append(c.out, endOfField...); {
+		switch {
 		case *value == before:
+			c.empty++
 		case value.IsValid():
-			c.out = value.AppendTo(c.out)
+			c.out = value.AppendTo(c.begin())
 		default:
-			c.out = append(c.out, cleared...)
+			c.out = append(c.begin(), cleared...)
 		}
 	} else if field := c.next(); field == "" {
 		*value = before
@@ -156,8 +179,10 @@ func (c *codec) hostAfter(value *netip.AddrPort, before netip.AddrPort) {
 }
 
 func (c *codec) ip(value *netip.Addr) {
-	if !c.reading {
-		c.out = value.WithZone("").AppendTo(append(c.out, endOfField...))
+	if !c.reading && !value.IsValid() {
+		c.empty++
+	} else if !c.reading {
+		c.out = value.WithZone("").AppendTo(c.begin())
 	} else if field := c.next(); field != "" {
 		var err error
 		if *value, err = netip.ParseAddr(field); err != nil || value.Zone() != "" {
@@ -171,14 +196,15 @@ func (c *codec) offsetID(value *rocketmq.OffsetID) { c.offsetIDAfter(value, rock
 // offsetIDAfter writes one from the same broker as "+" and the change of its offset.
 func (c *codec) offsetIDAfter(value *rocketmq.OffsetID, before rocketmq.OffsetID) {
 	if !c.reading {
-		switch c.out = append(c.out, endOfField...); {
+		switch {
 		case *value == before:
+			c.empty++
 		case value.IsZero():
-			c.out = append(c.out, cleared...)
+			c.out = append(c.begin(), cleared...)
 		case value.Host == before.Host:
-			c.out = appendInt(append(c.out, '+'), value.Offset-before.Offset)
+			c.out = appendInt(append(c.begin(), '+'), value.Offset-before.Offset)
 		default:
-			c.out = value.AppendTo(c.out)
+			c.out = value.AppendTo(c.begin())
 		}
 		return
 	}
