@@ -91,4 +91,5 @@ fuzz:
 # Without cgo, as the archives are built.
 bench: install-services
 	go -C internal/bench/pipeline/otel mod download
+	internal/services/install.sh jaeger
 	CGO_ENABLED=0 $(private_network) go run ./internal/bench $(ARGS)

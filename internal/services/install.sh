@@ -4,9 +4,11 @@
 #
 #   install.sh          everything; $ROCKETMQ_VERSIONS names the RocketMQ versions, and $TEST_ALL adds its proxy, gRPC client and Spring starter
 #   install.sh linter   what `make lint` needs: golangci-lint, and the Grafana plugin's npm packages
+#   install.sh jaeger   a peer that only the benchmark runs
 set -eu
 
 kafka=4.4.0 proxy=5.5.1 grpc_client=5.0.8 spring=2.3.6 chdb=3.4.0 golangci_lint=2.12.2 compose=5.5.1
+jaeger=1.76.0 # the last version of its Go module, which holds Jaeger 2.13
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/mqtrace
 frontend=$(cd "$(dirname "$0")/../../dashboards/plugin/frontend" && pwd)
 mkdir -p "$cache/bin"
@@ -124,6 +126,11 @@ grafana_packages() {
 	once "$name" locked_packages
 	ln -sfn "$cache/$name/node_modules" "$frontend/node_modules"
 }
+
+if [ "${1:-}" = jaeger ]; then
+	tool jaeger $jaeger github.com/jaegertracing/jaeger/cmd/jaeger
+	exit
+fi
 
 tool golangci-lint $golangci_lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 if [ "${1:-}" = linter ]; then

@@ -14,6 +14,11 @@ import (
 
 // large grows serve's folder tenfold, to see what grows with it, and then restarts on it.
 func (b bench) large(ctx context.Context, o *ours) error {
+	peer, err := b.startJaeger(ctx)
+	if err != nil {
+		return err
+	}
+	defer peer.Close()
 	generator, err := load.Start(ctx, o.broker, load.Work{Groups: 1, BodySize: 128})
 	if err != nil {
 		return err
@@ -22,7 +27,7 @@ func (b bench) large(ctx context.Context, o *ours) error {
 	var stored int64
 	var samples []load.Sample
 	for _, size := range []int64{b.Searched / 10, b.Searched} {
-		b.table = measure.NewTable(b.Out, fmt.Sprintf("serve with %d messages of 128 B", size), "")
+		b.table = measure.NewTable(b.Out, fmt.Sprintf("serve with %d messages of 128 B", size), "Jaeger")
 		filled, err := generator.Send(size-stored, math.MaxInt64)
 		if err = errors.Join(err, o.catchUp(ctx)); err != nil {
 			return err
@@ -38,7 +43,7 @@ func (b bench) large(ctx context.Context, o *ours) error {
 		b.table.Alone("Disk, broker and store", "B each", float64(disk)/float64(stored))
 		b.goals.atMost(fmt.Sprintf("serve's peak memory after %d messages", stored), measure.Megabytes(used.Peak), 300, " MB")
 		rand.Shuffle(len(samples), func(i, j int) { samples[i], samples[j] = samples[j], samples[i] })
-		if err := b.lookups(ctx, o, samples[:min(len(samples), 600)], stored); err != nil {
+		if err := b.lookups(ctx, o, peer, samples[:min(len(samples), 600)], stored); err != nil {
 			return err
 		}
 	}
@@ -46,7 +51,7 @@ func (b bench) large(ctx context.Context, o *ours) error {
 }
 
 // lookups gives each face messages of its own, which nothing has asked for before.
-func (b bench) lookups(ctx context.Context, o *ours, samples []load.Sample, stored int64) error {
+func (b bench) lookups(ctx context.Context, o *ours, peer *jaeger, samples []load.Sample, stored int64) error {
 	time.Sleep(b.Time) // The store compacts for a while after a load.
 	viaAPI, page, command := b.faces(ctx, o)
 	for i, through := range []face{viaAPI, page, command} {
@@ -54,11 +59,22 @@ func (b bench) lookups(ctx context.Context, o *ours, samples []load.Sample, stor
 		if err != nil {
 			return err
 		}
-		b.table.Alone(through.label, "ms, p50", milliseconds(took, 50))
-		b.table.Alone("", "ms, p99", milliseconds(took, 99))
-		if i == 0 {
-			b.goals.atMost(fmt.Sprintf("%s among %d messages, p50", through.label, stored), milliseconds(took, 50), 0.8, " ms")
+		if i > 0 {
+			b.table.Alone(through.label, "ms, p50", milliseconds(took, 50))
+			b.table.Alone("", "ms, p99", milliseconds(took, 99))
+			continue
 		}
+		theirs, err := peer.time(peer.unasked[:len(took)])
+		if err != nil {
+			return err
+		}
+		peer.unasked = peer.unasked[len(took):]
+		b.table.Compare(through.label, "ms, p50", milliseconds(took, 50), milliseconds(theirs, 50))
+		b.table.Compare("", "ms, p99", milliseconds(took, 99), milliseconds(theirs, 99))
+		b.table.Note("Jaeger holds %d messages", jaegerMessages)
+		goal := fmt.Sprintf("%s among %d messages, p50", through.label, stored)
+		b.goals.atMost(goal, milliseconds(took, 50), 0.8, " ms")
+		b.goals.atMost(goal+" over Jaeger's", milliseconds(took, 50)/milliseconds(theirs, 50), 0.5, "x")
 	}
 	return load.AwaitConsumed(ctx, o.URL, samples)
 }

@@ -40,8 +40,8 @@ type face struct {
 
 func (b bench) faces(ctx context.Context, o *ours) (viaAPI, page, command face) {
 	const brokerPace = 12 * time.Millisecond // Asked faster, the live reads would wait for the limit on requests to a broker.
-	return face{"A path through the API", func(id string) (string, error) { return fetch(ctx, o.URL+api.TracePath, id) }, 0},
-		face{"A path as a page", func(id string) (string, error) { return fetch(ctx, o.URL+"/trace", id) }, brokerPace},
+	return face{"A path through the API", func(id string) (string, error) { return fetch(ctx, o.URL+api.TracePath, url.Values{"q": {id}}) }, 0},
+		face{"A path as a page", func(id string) (string, error) { return fetch(ctx, o.URL+"/trace", url.Values{"q": {id}}) }, brokerPace},
 		face{"mqtrace trace, as a whole process", func(id string) (string, error) {
 			result, err := b.Binary.Run(ctx, "trace", id, "--server", o.URL)
 			return result.Stdout + result.Stderr, err
@@ -100,8 +100,8 @@ func (b bench) commandLine(ctx context.Context, peer *stock) error {
 	})
 }
 
-func fetch(ctx context.Context, address, query string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address+"?q="+url.QueryEscape(query), nil)
+func fetch(ctx context.Context, address string, query url.Values) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address+"?"+query.Encode(), nil)
 	if err != nil {
 		return "", err
 	}

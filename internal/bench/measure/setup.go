@@ -2,9 +2,11 @@
 package measure
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -38,4 +40,11 @@ func (s Setup) InFreshDir(run func(dir string) error) error {
 		return err
 	}
 	return errors.Join(run(dir), os.RemoveAll(dir))
+}
+
+// BuildOTel builds the program that gives spans to the peers, which lives in a module of its own.
+func (s Setup) BuildOTel(ctx context.Context) (program string, err error) {
+	program = filepath.Join(s.Dir, "otel")
+	_, err = services.Finish(ctx, "go", "build", "-C", "internal/bench/pipeline/otel", "-buildvcs=false", "-o", program)
+	return program, err
 }

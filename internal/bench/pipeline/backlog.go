@@ -173,11 +173,11 @@ func (r rig) awaitRows(ctx context.Context, table string, want int64) (rows int6
 	return rows, err
 }
 
-// exporter builds and runs the peer, which lives in a module of its own.
+// exporter runs the peer.
 func (r rig) exporter(ctx context.Context) (c cost, err error) {
 	const database = "otel"
-	program := filepath.Join(r.Dir, "otel")
-	if _, err := services.Finish(ctx, "go", "build", "-C", "internal/bench/pipeline/otel", "-buildvcs=false", "-o", program); err != nil {
+	program, err := r.BuildOTel(ctx)
+	if err != nil {
 		return c, err
 	}
 	used, err := cpuDuring(func() error {

@@ -1,6 +1,7 @@
 // Otel is the benchmark's peer: it gives the OpenTelemetry ClickHouse exporter a trace of three spans for each
 // message, and prints the nanoseconds of CPU and of wall time spent inside the exporter. Making the spans is
 // not counted, and nothing is decoded from OTLP. It is a module of its own to keep its dependencies out of ours.
+// With -otlp it sends the same spans to another peer instead.
 package main
 
 import (
@@ -26,15 +27,22 @@ func main() {
 	addr := flag.String("clickhouse", "", "HOST:PORT of the native protocol")
 	database := flag.String("database", "otel", "the database to fill")
 	messages := flag.Int("messages", 0, "how many messages to trace")
+	receiver := flag.String("otlp", "", "HOST:PORT of a receiver of OTLP over HTTP")
 	flag.Parse()
-	if err := run(context.Background(), *addr, *database, *messages); err != nil {
+	var err error
+	if *receiver != "" {
+		err = sendOTLP(context.Background(), *receiver, *messages)
+	} else {
+		err = run(context.Background(), *addr, *database, *messages)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
 func run(ctx context.Context, addr, database string, messages int) error {
 	if addr == "" {
-		return errors.New("give -clickhouse")
+		return errors.New("give -clickhouse or -otlp")
 	}
 	factory := clickhouseexporter.NewFactory()
 	config := factory.CreateDefaultConfig().(*clickhouseexporter.Config)

@@ -24,7 +24,7 @@ func newTraces(from, to int) ptrace.Traces {
 		var traceID pcommon.TraceID
 		var parent pcommon.SpanID
 		rand.Read(traceID[:])
-		id, key := fmt.Sprintf("7F0000011A2B3C4D5E6%d%08X%04X", n%4, n/100, uint16(n/4)), fmt.Sprint("ORD-", 1_000_000_000+n)
+		id, key := idAndKey(n)
 		add := func(spans ptrace.SpanSlice, operation, group string, kind ptrace.SpanKind) {
 			var spanID pcommon.SpanID
 			rand.Read(spanID[:])
@@ -52,4 +52,8 @@ func newTraces(from, to int) ptrace.Traces {
 		add(consumer, "process", "bench-group-0", ptrace.SpanKindConsumer)
 	}
 	return traces
+}
+
+func idAndKey(n int) (id, key string) {
+	return fmt.Sprintf("7F0000011A2B3C4D5E6%d%08X%04X", n%4, n/100, uint16(n/4)), fmt.Sprint("ORD-", 1_000_000_000+n)
 }
