@@ -14,9 +14,6 @@ import (
 	"github.com/mqtrace/mqtrace/internal/services"
 )
 
-// jaegerMessages is what Badger takes in within a minute. The smaller store is in Jaeger's favour.
-const jaegerMessages = 100_000
-
 const jaegerConfig = `
 service:
   extensions: [jaeger_storage, jaeger_query]
@@ -36,7 +33,7 @@ type jaeger struct {
 	unasked []load.Sample
 }
 
-func (b bench) startJaeger(ctx context.Context) (*jaeger, error) {
+func (b bench) startJaeger(ctx context.Context, messages int64) (*jaeger, error) {
 	program, err := services.Installed("bin/jaeger")
 	port, portErr := services.FreePorts(3)
 	feeder, feederErr := b.BuildOTel(ctx)
@@ -54,7 +51,7 @@ func (b bench) startJaeger(ctx context.Context) (*jaeger, error) {
 	if err != nil {
 		return nil, err
 	}
-	printed, err := services.Finish(ctx, feeder, "-otlp", receiver, "-messages", fmt.Sprint(jaegerMessages))
+	printed, err := services.Finish(ctx, feeder, "-otlp", receiver, "-messages", fmt.Sprint(messages))
 	if err != nil {
 		j.Close()
 		return nil, err

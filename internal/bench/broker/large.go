@@ -14,7 +14,7 @@ import (
 
 // large grows serve's folder tenfold, to see what grows with it, and then restarts on it.
 func (b bench) large(ctx context.Context, o *ours) error {
-	peer, err := b.startJaeger(ctx)
+	peer, err := b.startJaeger(ctx, b.Searched/10) // The whole would take it most of an hour.
 	if err != nil {
 		return err
 	}
@@ -64,14 +64,15 @@ func (b bench) lookups(ctx context.Context, o *ours, peer *jaeger, samples []loa
 			b.table.Alone("", "ms, p99", milliseconds(took, 99))
 			continue
 		}
-		theirs, err := peer.time(peer.unasked[:len(took)])
+		asked := min(len(took), len(peer.unasked)/2)
+		theirs, err := peer.time(peer.unasked[:asked])
 		if err != nil {
 			return err
 		}
-		peer.unasked = peer.unasked[len(took):]
+		peer.unasked = peer.unasked[asked:]
 		b.table.Compare(through.label, "ms, p50", milliseconds(took, 50), milliseconds(theirs, 50))
 		b.table.Compare("", "ms, p99", milliseconds(took, 99), milliseconds(theirs, 99))
-		b.table.Note("Jaeger holds %d messages", jaegerMessages)
+		b.table.Note("Jaeger holds %d messages", b.Searched/10)
 		goal := fmt.Sprintf("%s among %d messages, p50", through.label, stored)
 		b.goals.atMost(goal, milliseconds(took, 50), 0.8, " ms")
 		b.goals.atMost(goal+" over Jaeger's", milliseconds(took, 50)/milliseconds(theirs, 50), 0.5, "x")
