@@ -42,10 +42,11 @@ func (c *codec) end() []byte { return append(c.out, endOfRecord...) }
 
 // begin starts a field that is not empty.
 func (c *codec) begin() []byte {
-	out := append(c.out, endOfField...)
-	for ; c.empty > 0; c.empty-- {
+	out := c.out
+	for range c.empty + 1 {
 		out = append(out, endOfField...)
 	}
+	c.empty = 0
 	return out
 }
 
@@ -113,7 +114,8 @@ func (c *codec) writeText(text, before string) {
 			out, start = append(append(out, text[start:i]...), escape, '0'+b), i+1
 		}
 	}
-	c.out = append(out, text[start:]...)
+	out = append(out, text[start:]...)
+	c.out = out
 }
 
 var unescaper = strings.NewReplacer("\x031", "\x01", "\x032", "\x02", "\x033", "\x03")
