@@ -38,9 +38,11 @@ install-services:
 	internal/services/install.sh & go mod download && go build -o bin/ ./cmd/... && wait $$!
 
 # The linter's cache keeps file paths, so one shared with another checkout defeats the rules that go by path.
+linter = GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(cache)/bin/golangci-lint run
 lint:
 	internal/services/install.sh linter
-	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(cache)/bin/golangci-lint run
+	$(linter)
+	cd internal/bench/pipeline/otel && $(linter)
 	$(frontend)/node_modules/.bin/tsc -p $(frontend)
 	$(frontend)/node_modules/.bin/tsc -p query/web
 
