@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/mqtrace/mqtrace/query/api"
 	"github.com/mqtrace/mqtrace/query/live"
 	"github.com/mqtrace/mqtrace/query/path"
+	"github.com/mqtrace/mqtrace/query/together"
 	"github.com/mqtrace/mqtrace/tracestore"
 )
 
@@ -95,20 +95,13 @@ func (r reader) paths(ctx context.Context, ids []string, events map[string][]tra
 		ranges = slices.DeleteFunc(ranges, func(r tracestore.Range) bool { return r.Group == rocketmq.CheckGroup })
 	}
 	progress := path.NewProgress(ranges)
-	build := func(some []message) {
+	together.Each(slices.Collect(slices.Chunk(messages, buildsInTurn)), func(some []message) {
 		for i := range some {
 			m := &some[i]
 			m.built = path.Build(m.events, progress, r.brokers, r.now)
 			m.built.Gaps = append(m.cut, m.built.Gaps...)
 		}
-	}
-	var building sync.WaitGroup
-	own := min(len(messages), buildsInTurn)
-	for some := range slices.Chunk(messages[own:], buildsInTurn) {
-		building.Go(func() { build(some) })
-	}
-	build(messages[:own])
-	building.Wait()
+	})
 	paths := make([][]api.Message, len(ids))
 	for _, m := range messages {
 		paths[m.of] = append(paths[m.of], m.built)

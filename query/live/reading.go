@@ -11,6 +11,7 @@ import (
 	"github.com/mqtrace/mqtrace/internal/cluster"
 	"github.com/mqtrace/mqtrace/internal/trace"
 	"github.com/mqtrace/mqtrace/query/api"
+	"github.com/mqtrace/mqtrace/query/together"
 )
 
 // budget is how long one answer may wait for brokers. A server that is silent for half of it
@@ -70,7 +71,7 @@ func (r *Reading) failed(b *Broker, err error) {
 func (r *Reading) eachBroker(ctx context.Context, clusterName string, visit func(context.Context, *Broker)) {
 	ctx, cancel := context.WithDeadline(ctx, r.began().Add(r.budget))
 	defer cancel()
-	together(r.sources, func(source *Source) {
+	together.Each(r.sources, func(source *Source) {
 		if clusterName != "" && source.Name != "" && source.Name != clusterName {
 			return
 		}
@@ -78,25 +79,12 @@ func (r *Reading) eachBroker(ctx context.Context, clusterName string, visit func
 		if err != nil {
 			r.note(&r.report.Silent, err.Error())
 		}
-		together(brokers, func(b *Broker) {
+		together.Each(brokers, func(b *Broker) {
 			if clusterName == "" || b.Cluster == clusterName {
 				visit(ctx, b)
 			}
 		})
 	})
-}
-
-// together visits all items at once. The last is the caller's, so a lone one wakes no other thread.
-func together[T any](items []T, visit func(T)) {
-	var visiting sync.WaitGroup
-	for i, item := range items {
-		if i < len(items)-1 {
-			visiting.Go(func() { visit(item) })
-		} else {
-			visit(item)
-		}
-	}
-	visiting.Wait()
 }
 
 func (r *Reading) brokersOf(ctx context.Context, source *Source) ([]*Broker, error) {
