@@ -63,3 +63,20 @@ func (b bench) startJaeger(ctx context.Context, messages int64) (*jaeger, error)
 	rand.Shuffle(len(j.unasked), func(a, b int) { j.unasked[a], j.unasked[b] = j.unasked[b], j.unasked[a] })
 	return &j, nil
 }
+
+func (b bench) besideJaeger(viaAPI face, peer *jaeger, samples []load.Sample, stored int64) error {
+	asked := min(len(samples), len(peer.unasked)/2) // The rest are for the next size.
+	own, ownErr := viaAPI.time(samples)
+	theirs, err := peer.time(peer.unasked[:asked])
+	if err = errors.Join(ownErr, err); err != nil {
+		return err
+	}
+	peer.unasked = peer.unasked[asked:]
+	b.table.Compare(viaAPI.label, "ms, p50", milliseconds(own, 50), milliseconds(theirs, 50))
+	b.table.Compare("", "ms, p99", milliseconds(own, 99), milliseconds(theirs, 99))
+	b.table.Note("Jaeger holds %d messages", b.Searched/10)
+	goal := fmt.Sprintf("%s among %d messages, p50", viaAPI.label, stored)
+	b.goals.atMost(goal, milliseconds(own, 50), 0.8, " ms")
+	b.goals.atMost(goal+" over Jaeger's", milliseconds(own, 50)/milliseconds(theirs, 50), 0.5, "x")
+	return nil
+}

@@ -54,28 +54,17 @@ func (b bench) large(ctx context.Context, o *ours) error {
 func (b bench) lookups(ctx context.Context, o *ours, peer *jaeger, samples []load.Sample, stored int64) error {
 	time.Sleep(b.Time) // The store compacts for a while after a load.
 	viaAPI, page, command := b.faces(ctx, o)
-	for i, through := range []face{viaAPI, page, command} {
-		took, err := through.time(samples[i*len(samples)/3 : (i+1)*len(samples)/3])
+	third := len(samples) / 3
+	if err := b.besideJaeger(viaAPI, peer, samples[:third], stored); err != nil {
+		return err
+	}
+	for i, through := range []face{page, command} {
+		took, err := through.time(samples[(i+1)*third:][:third])
 		if err != nil {
 			return err
 		}
-		if i > 0 {
-			b.table.Alone(through.label, "ms, p50", milliseconds(took, 50))
-			b.table.Alone("", "ms, p99", milliseconds(took, 99))
-			continue
-		}
-		asked := min(len(took), len(peer.unasked)/2)
-		theirs, err := peer.time(peer.unasked[:asked])
-		if err != nil {
-			return err
-		}
-		peer.unasked = peer.unasked[asked:]
-		b.table.Compare(through.label, "ms, p50", milliseconds(took, 50), milliseconds(theirs, 50))
-		b.table.Compare("", "ms, p99", milliseconds(took, 99), milliseconds(theirs, 99))
-		b.table.Note("Jaeger holds %d messages", b.Searched/10)
-		goal := fmt.Sprintf("%s among %d messages, p50", through.label, stored)
-		b.goals.atMost(goal, milliseconds(took, 50), 0.8, " ms")
-		b.goals.atMost(goal+" over Jaeger's", milliseconds(took, 50)/milliseconds(theirs, 50), 0.5, "x")
+		b.table.Alone(through.label, "ms, p50", milliseconds(took, 50))
+		b.table.Alone("", "ms, p99", milliseconds(took, 99))
 	}
 	return load.AwaitConsumed(ctx, o.URL, samples)
 }
