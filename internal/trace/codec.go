@@ -76,6 +76,7 @@ func (c *codec) textAfter(value *string, before string) {
 	}
 }
 
+// changeText and changeNumber stand apart so that their callers are inlined, and most fields cost no call.
 func (c *codec) changeText(value *string, before string) {
 	if c.reading {
 		c.readText(value, before)
